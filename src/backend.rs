@@ -1,0 +1,110 @@
+//! The traits that a backend implements.
+//!
+//! Validation, host/device coherence and leases live above these traits. A backend sees only checked sizes, at
+//! least one entry or element, and aligned pointers into the memory that it computes in: device memory if it has
+//! a [`Device`], host memory otherwise. Pass your own backend to
+//! [`Context::from_backend`](crate::Context::from_backend).
+
+use std::ffi::c_void;
+
+use num_complex::Complex64;
+
+use crate::error::Result;
+use crate::scalar::ScalarType;
+use crate::spec::{BasisSpec, BasisTask, MapOp, Memory, ReduceOp};
+
+/// Computes on one processor.
+///
+/// # Safety
+/// Calls touch only the entries that they are given, and [`Backend::device`] always gives the same answer.
+pub unsafe trait Backend: Send + Sync {
+    /// A short name, such as `cuda`.
+    fn name(&self) -> &str;
+
+    /// The processor and its settings, for people to read.
+    fn description(&self) -> String;
+
+    /// The backend's own memory and queue, or `None` if it computes in host memory before each call returns.
+    fn device(&self) -> Option<&dyn Device> {
+        None
+    }
+
+    /// Updates `len` entries of `out`.
+    ///
+    /// # Safety
+    /// `out`, and each input that the operation reads, holds `len` entries of the type. An input is either `out`
+    /// itself or disjoint from it.
+    unsafe fn map(&self, op: MapOp, scalar: ScalarType, len: usize, out: *mut u8, inputs: [*const u8; 2])
+    -> Result<()>;
+
+    /// Reduces `len` entries, and waits for the result.
+    ///
+    /// # Safety
+    /// Both inputs hold `len` entries of the type.
+    unsafe fn reduce(&self, op: ReduceOp, scalar: ScalarType, len: usize, inputs: [*const u8; 2]) -> Result<Complex64>;
+
+    /// Prepares one task, the first time that a basis is applied so.
+    ///
+    /// The task's modes are either the weights alone, or interp, grad or both.
+    fn basis_kernel(&self, spec: &BasisSpec, task: BasisTask) -> Result<Box<dyn BasisKernel>>;
+}
+
+/// One task of one basis, ready to run.
+pub trait BasisKernel: Send + Sync {
+    /// Which path the kernel takes, for the log.
+    fn description(&self) -> String;
+
+    /// Applies the basis to a batch; [`Batch`](crate::spec::Batch) gives its strides.
+    ///
+    /// # Safety
+    /// `input` and `output` are disjoint, and hold the task's data for that many elements. The weights have a
+    /// null input.
+    unsafe fn apply(&self, elements: usize, input: *const u8, output: *mut u8) -> Result<()>;
+}
+
+/// A vendor's stream handle: a `cudaStream_t` or `hipStream_t`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stream(pub *mut c_void);
+
+// SAFETY: the vendors' streams may be used from any thread.
+unsafe impl Send for Stream {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Stream {}
+
+impl Stream {
+    /// The legacy default stream.
+    pub const DEFAULT: Self = Self(std::ptr::null_mut());
+}
+
+/// Memory apart from the host's, with a queue that runs work in order.
+pub trait Device: Send + Sync {
+    /// Allocates a positive number of bytes, aligned for any scalar type.
+    fn allocate(&self, bytes: usize) -> Result<*mut u8>;
+
+    /// Frees an allocation once queued work is done with it.
+    ///
+    /// # Safety
+    /// The pointer came from [`Device::allocate`] or the vendor's plain allocator, and is not used again.
+    unsafe fn free(&self, pointer: *mut u8);
+
+    /// Queues a copy into `target`, which lies in the memory `to`, from the other memory.
+    ///
+    /// # Safety
+    /// Both arrays hold that many bytes, and stay as they are until the copy has run.
+    unsafe fn transfer(&self, to: Memory, target: *mut u8, source: *const u8, bytes: usize) -> Result<()>;
+
+    /// Whether a caller's pointer can be used as that kind of memory, as far as can be told.
+    fn can_address(&self, memory: Memory, pointer: *const u8) -> bool;
+
+    /// Waits for all queued work.
+    fn synchronize(&self) -> Result<()>;
+
+    /// Queues later work on another stream, behind the work queued so far.
+    ///
+    /// # Safety
+    /// The stream belongs to this device, and lives until it is replaced or the backend is dropped.
+    unsafe fn set_stream(&self, stream: Stream) -> Result<()>;
+
+    /// Whether queued work is being recorded into a graph rather than run.
+    fn is_capturing(&self) -> bool;
+}

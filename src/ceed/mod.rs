@@ -1,0 +1,2 @@
+/// x
+pub fn register_ceed_backends() {}

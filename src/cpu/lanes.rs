@@ -1,0 +1,176 @@
+//! Moving elements between the caller's layout and the lanes of packs.
+
+use super::simd::{Isa, Pack, Real, vectorized};
+use crate::spec::Strides;
+
+/// One field of consecutive elements in the caller's array, and room for it as `[pack][entry]`.
+#[derive(Clone, Copy)]
+pub(super) struct Staging<T> {
+    pub(super) array: *mut T,
+    pub(super) strides: Strides,
+    pub(super) elements: usize,
+    pub(super) entries: usize,
+    pub(super) packs: *mut T,
+}
+
+/// Safe to call if the instruction set is present, and the array and the packs are as described.
+pub(super) type StageFn<T> = unsafe fn(&Staging<T>);
+
+/// From the array to the packs. Unused lanes become zero.
+pub(super) const GATHER: u8 = 0;
+/// From the packs to the array.
+pub(super) const SCATTER: u8 = 1;
+/// From the packs to the array, adding.
+pub(super) const SCATTER_ADD: u8 = 2;
+
+/// The most lanes that any vector has.
+const MAX_WIDTH: usize = 16;
+
+/// # Safety
+/// See [`StageFn`].
+pub(super) unsafe fn stage<S: Isa, T: Real, const MOVE: u8>(staging: &Staging<T>) {
+    // SAFETY: `StageFn` requires the instruction set.
+    let simd = unsafe { S::assume() };
+    vectorized(
+        simd,
+        #[inline(always)]
+        move || {
+            let Staging { array, strides, elements, entries, packs } = *staging;
+            let lanes = Pack::<S, T>::LANES;
+            for first in (0..elements).step_by(lanes) {
+                let (array, packs) = (array.wrapping_add(first * strides.element), packs.wrapping_add(first * entries));
+                let pack = Staging { array, strides, elements: lanes.min(elements - first), entries, packs };
+                // SAFETY: this pack's part of the array and of the packs exists.
+                unsafe {
+                    if pack.elements == lanes && strides.entry == 1 {
+                        move_by_blocks::<S, T, MOVE>(simd, pack);
+                    } else {
+                        move_by_values::<S, T, MOVE>(simd, pack);
+                    }
+                }
+            }
+        },
+    );
+}
+
+/// # Safety
+/// As for [`StageFn`], with one pack's elements or fewer.
+#[inline(always)]
+unsafe fn move_by_values<S: Isa, T: Real, const MOVE: u8>(simd: S, staging: Staging<T>) {
+    let Staging { array, strides, elements, entries, packs } = staging;
+    let lanes = Pack::<S, T>::LANES;
+    // SAFETY: every index is within the elements and entries that the caller promises.
+    unsafe {
+        if MOVE == GATHER {
+            for entry in 0..entries {
+                Pack::splat(simd, T::zero()).store(packs.add(entry * lanes));
+            }
+        }
+        for lane in 0..elements {
+            for entry in 0..entries {
+                let value = array.add(lane * strides.element + entry * strides.entry);
+                let slot = packs.add(entry * lanes + lane);
+                match MOVE {
+                    GATHER => *slot = *value,
+                    SCATTER => *value = *slot,
+                    _ => *value = *value + *slot,
+                }
+            }
+        }
+    }
+}
+
+/// Transposes square blocks in registers.
+///
+/// # Safety
+/// As for [`StageFn`], with exactly one pack's elements, each contiguous.
+#[inline(always)]
+unsafe fn move_by_blocks<S: Isa, T: Real, const MOVE: u8>(simd: S, staging: Staging<T>) {
+    let (width, entries) = (Pack::<S, T>::WIDTH, staging.entries);
+    let (whole, rest) = (entries - entries % width, entries % width);
+    // SAFETY: each block lies within the entries.
+    unsafe {
+        for block in 0..entries / width {
+            move_block::<S, T, MOVE>(simd, staging, block * width, width);
+        }
+        if rest > 0 && whole > 0 && MOVE != SCATTER_ADD {
+            // Moving some entries twice is cheaper than masking.
+            move_block::<S, T, MOVE>(simd, staging, entries - width, width);
+        } else if rest > 0 {
+            move_block::<S, T, MOVE>(simd, staging, whole, rest);
+        }
+    }
+}
+
+/// # Safety
+/// As for [`move_by_blocks`]; the `count` entries from `first` exist, and fit one vector.
+#[inline(always)]
+unsafe fn move_block<S: Isa, T: Real, const MOVE: u8>(simd: S, staging: Staging<T>, first: usize, count: usize) {
+    let (width, lanes) = (Pack::<S, T>::WIDTH, Pack::<S, T>::LANES);
+    for vector in 0..S::VECTORS {
+        let row = |i: usize| staging.array.wrapping_add((vector * width + i) * staging.strides.element + first);
+        let column = |i: usize| staging.packs.wrapping_add((first + i) * lanes + vector * width).cast::<T::Vector<S>>();
+        let mut block = [T::splat(simd, T::zero()); MAX_WIDTH];
+        // SAFETY: there are `width` rows of `count` entries, and `count` columns of `width` lanes.
+        unsafe {
+            for (i, slot) in block[..width].iter_mut().enumerate() {
+                if MOVE == GATHER {
+                    *slot = load_row(simd, row(i), count);
+                } else if i < count {
+                    *slot = column(i).read_unaligned();
+                }
+            }
+            transpose::<S, T>(simd, &mut block);
+            for (i, &values) in block[..width].iter().enumerate() {
+                match MOVE {
+                    GATHER if i < count => column(i).write_unaligned(values),
+                    GATHER => {}
+                    SCATTER => store_row(simd, row(i), count, values),
+                    _ => store_row(simd, row(i), count, T::sum(simd, values, load_row(simd, row(i), count))),
+                }
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn transpose<S: Isa, T: Real>(simd: S, block: &mut [T::Vector<S>; MAX_WIDTH]) {
+    let width = Pack::<S, T>::WIDTH;
+    macro_rules! rounds {
+        ($($distance:literal)*) => {$(
+            if $distance < width {
+                for pair in 0..width / 2 {
+                    let i = pair / $distance * 2 * $distance + pair % $distance;
+                    (block[i], block[i + $distance]) = simd.exchange($distance * size_of::<T>(), block[i], block[i + $distance]);
+                }
+            }
+        )*};
+    }
+    rounds!(1 2 4 8);
+}
+
+/// # Safety
+/// `row` has `count` entries.
+#[inline(always)]
+unsafe fn load_row<S: Isa, T: Real>(simd: S, row: *const T, count: usize) -> T::Vector<S> {
+    // SAFETY: both read `count` entries.
+    unsafe {
+        match count == Pack::<S, T>::WIDTH {
+            true => row.cast::<T::Vector<S>>().read_unaligned(),
+            false => T::load_part(simd, std::slice::from_raw_parts(row, count)),
+        }
+    }
+}
+
+/// # Safety
+/// `row` has `count` entries, which no other thread touches.
+#[inline(always)]
+unsafe fn store_row<S: Isa, T: Real>(simd: S, row: *mut T, count: usize, values: T::Vector<S>) {
+    // SAFETY: both write `count` entries.
+    unsafe {
+        match count == Pack::<S, T>::WIDTH {
+            true => row.cast::<T::Vector<S>>().write_unaligned(values),
+            false => T::store_part(simd, std::slice::from_raw_parts_mut(row, count), values),
+        }
+    }
+}

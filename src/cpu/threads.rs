@@ -1,0 +1,72 @@
+//! A private thread pool, started by the first call that is large enough to use it.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use rayon::prelude::*;
+
+use crate::error::{Result, error};
+
+/// The least memory traffic that repays waking a thread.
+const BYTES_PER_THREAD: usize = 512 << 10;
+
+pub(super) struct Threads {
+    count: usize,
+    pool: OnceLock<rayon::ThreadPool>,
+}
+
+/// A pointer that threads share, each touching its own entries.
+pub(super) struct Shared<T>(*mut T);
+
+// SAFETY: the users of the pointer divide its entries among their threads.
+unsafe impl<T> Sync for Shared<T> {}
+
+impl<T> Shared<T> {
+    pub(super) fn new(pointer: *const u8) -> Self {
+        Self(pointer.cast_mut().cast())
+    }
+
+    pub(super) fn at(&self, offset: usize) -> *mut T {
+        self.0.wrapping_add(offset)
+    }
+}
+
+impl Threads {
+    pub(super) fn new(count: usize) -> Self {
+        Self { count, pool: OnceLock::new() }
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.count
+    }
+
+    /// How many threads to use on `items` that together move `bytes`.
+    pub(super) fn parts(&self, items: usize, bytes: usize) -> usize {
+        self.count.min(items).min(bytes / BYTES_PER_THREAD).max(1)
+    }
+
+    /// Calls `work` with the index and the items of each part.
+    pub(super) fn split(&self, items: usize, parts: usize, work: impl Fn(usize, Range<usize>) + Sync) -> Result<()> {
+        self.split_dyn(items, parts, &work)
+    }
+
+    // Not generic, so that rayon's machinery is compiled once.
+    fn split_dyn(&self, items: usize, parts: usize, work: &(dyn Fn(usize, Range<usize>) + Sync)) -> Result<()> {
+        if parts == 1 {
+            work(0, 0..items);
+            return Ok(());
+        }
+        if self.pool.get().is_none() {
+            let builder =
+                rayon::ThreadPoolBuilder::new().num_threads(self.count).thread_name(|i| format!("sumfact-{i}"));
+            let pool =
+                builder.build().map_err(|cause| error!(System, "cannot start {} threads: {cause}", self.count))?;
+            self.pool.get_or_init(|| pool);
+        }
+        let start = |part: usize| items / parts * part + part.min(items % parts);
+        let run =
+            || (0..parts).into_par_iter().with_max_len(1).for_each(|part| work(part, start(part)..start(part + 1)));
+        self.pool.wait().install(run);
+        Ok(())
+    }
+}

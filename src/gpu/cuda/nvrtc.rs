@@ -1,0 +1,113 @@
+//! NVRTC. It is loaded here rather than by cudarc, which cannot choose the version that suits the driver.
+
+use std::collections::HashMap;
+use std::ffi::c_int;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use parking_lot::Mutex;
+
+use crate::error::{Result, ensure, error};
+use crate::gpu::Compiler;
+use crate::gpu::rtc::{Getter, Rtc, VendorLibrary};
+
+/// The major versions of CUDA that are looked for, the newest first.
+const MAJOR_VERSIONS: [u32; 2] = [13, 12];
+
+/// NVIDIA's run-time compiler, set up for one architecture.
+pub struct Nvrtc {
+    rtc: Rtc,
+    options: Vec<String>,
+    image: Getter,
+}
+
+fn candidates(driver_major: u32) -> Vec<PathBuf> {
+    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    if let Some(path) = variable("SUMFACT_NVRTC") {
+        return vec![path];
+    }
+    let toolkits = [variable("CUDA_HOME"), variable("CUDA_PATH"), Some("/usr/local/cuda".into())];
+    let folders: Vec<PathBuf> =
+        [PathBuf::new()].into_iter().chain(toolkits.into_iter().flatten().map(|root| root.join("lib64"))).collect();
+    // A driver cannot load what a newer major version compiles.
+    let majors = MAJOR_VERSIONS.into_iter().filter(|&major| major <= driver_major);
+    majors.flat_map(|major| folders.iter().map(move |folder| folder.join(format!("libnvrtc.so.{major}")))).collect()
+}
+
+fn load(path: PathBuf) -> Result<Rtc> {
+    static LOADED: LazyLock<Mutex<HashMap<PathBuf, Rtc>>> = LazyLock::new(Mutex::default);
+    let mut loaded = LOADED.lock();
+    if let Some(&rtc) = loaded.get(&path) {
+        return Ok(rtc);
+    }
+    let rtc = Rtc::new(VendorLibrary::open(&path)?, "nvrtc")?;
+    // NVRTC opens this by name, which finds it outside the search path only if it is already loaded. If it is
+    // nowhere, the first compilation says so.
+    let (major, minor) = rtc.version;
+    let _ = VendorLibrary::open(path.with_file_name(format!("libnvrtc-builtins.so.{major}.{minor}")));
+    loaded.insert(path, rtc);
+    Ok(rtc)
+}
+
+impl Nvrtc {
+    /// Finds an NVRTC that compiles for an architecture such as `sm_90`, and for a driver of that major version.
+    pub fn new(architecture: &str, driver_major: u32) -> Result<Self> {
+        let wanted: c_int =
+            (architecture.strip_prefix("sm_").and_then(|number| number.parse().ok())).ok_or_else(|| {
+                error!(InvalidArgument, "the architecture is {architecture:?}; expected a name such as sm_90")
+            })?;
+        let mut failures = Vec::new();
+        for path in candidates(driver_major) {
+            match load(path).and_then(|rtc| Self::configure(rtc, wanted, driver_major)) {
+                Ok(compiler) => return Ok(compiler),
+                Err(failure) => failures.push(failure.to_string()),
+            }
+        }
+        Err(error!(Unavailable, "found no usable NVRTC (set SUMFACT_NVRTC to its path): {}", failures.join("; ")))
+    }
+
+    fn configure(rtc: Rtc, wanted: c_int, driver_major: u32) -> Result<Self> {
+        let (major, minor) = rtc.version;
+        ensure!(
+            major <= driver_major as c_int,
+            Unavailable,
+            "NVRTC {major}.{minor} is newer than the CUDA {driver_major} driver"
+        );
+        type ListFn = unsafe extern "C" fn(*mut c_int) -> c_int;
+        let mut count = 0;
+        // SAFETY: both functions have this signature, and the list has room for the count that the first gives.
+        let supported = unsafe {
+            rtc.library.function::<ListFn>("nvrtcGetNumSupportedArchs")?(&mut count);
+            let mut supported = vec![0; count as usize];
+            rtc.library.function::<ListFn>("nvrtcGetSupportedArchs")?(supported.as_mut_ptr());
+            supported
+        };
+        let nearest = (supported.into_iter().filter(|&architecture| architecture <= wanted).max())
+            .ok_or_else(|| error!(Unavailable, "NVRTC {major}.{minor} does not compile for sm_{wanted}"))?;
+        // For a GPU newer than the compiler, the driver finishes the job from PTX.
+        let (target, image) = if nearest == wanted { ("sm", "CUBIN") } else { ("compute", "PTX") };
+        let options = vec![format!("--gpu-architecture={target}_{nearest}"), "--std=c++17".to_owned()];
+        Ok(Self { rtc, options, image: rtc.getter(image)? })
+    }
+
+    /// Compiles with more options, and returns the compiler's log too. `--ptxas-options=-v` reports registers and spills.
+    pub fn compile_with(&self, source: &str, options: &[&str]) -> Result<(Vec<u8>, String)> {
+        let options: Vec<String> =
+            self.options.iter().cloned().chain(options.iter().map(|&option| option.to_owned())).collect();
+        self.rtc.compile(source, &options, self.image)
+    }
+}
+
+impl Compiler for Nvrtc {
+    fn identity(&self) -> String {
+        format!("NVRTC {}.{} {}", self.rtc.version.0, self.rtc.version.1, self.options.join(" "))
+    }
+
+    fn prelude(&self) -> &str {
+        include_str!("../../../kernels-cuda/prelude.cuh")
+    }
+
+    fn compile(&self, source: &str) -> Result<Vec<u8>> {
+        Ok(self.compile_with(source, &[])?.0)
+    }
+}

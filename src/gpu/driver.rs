@@ -1,0 +1,136 @@
+//! The thin layer that each GPU vendor provides.
+
+use std::ffi::{CStr, c_void};
+
+use crate::backend::Stream;
+use crate::error::Result;
+use crate::spec::Memory;
+
+/// What the portable code needs to know about a GPU.
+#[derive(Clone, Debug)]
+pub struct Capabilities {
+    /// The product's name.
+    pub name: String,
+    /// The compiler's name for the target, such as `sm_90`.
+    pub architecture: String,
+    /// The threads that run in lockstep.
+    pub wave_width: usize,
+    /// The most threads in a block.
+    pub max_threads: usize,
+    /// The most shared memory that a block can have, in bytes.
+    pub max_shared_bytes: usize,
+    /// The most blocks in a launch with the most threads each.
+    pub max_blocks: usize,
+    /// The multiprocessors or compute units.
+    pub multiprocessors: usize,
+}
+
+/// The size of a one-dimensional launch.
+#[derive(Clone, Copy, Debug)]
+pub struct Launch {
+    /// The blocks.
+    pub blocks: u32,
+    /// The threads in each.
+    pub threads: u32,
+    /// The dynamic shared memory of each, in bytes.
+    pub shared_bytes: u32,
+}
+
+/// One GPU. No method changes the calling thread's current device, and all may be called during a graph capture.
+///
+/// # Safety
+/// Allocations, copies and launches behave as the vendors' runtimes do.
+pub unsafe trait Driver: Send + Sync + 'static {
+    /// The backend's name.
+    const NAME: &'static str;
+
+    /// A loaded kernel. Dropping it unloads it, once queued launches are done.
+    type Function: Send + Sync;
+
+    /// The device's limits.
+    fn capabilities(&self) -> &Capabilities;
+
+    /// See [`Device::allocate`](crate::backend::Device::allocate).
+    fn allocate(&self, bytes: usize) -> Result<*mut u8>;
+
+    /// # Safety
+    /// See [`Device::free`](crate::backend::Device::free).
+    unsafe fn free(&self, pointer: *mut u8);
+
+    /// See [`Device::can_address`](crate::backend::Device::can_address).
+    fn can_address(&self, memory: Memory, pointer: *const u8) -> bool;
+
+    /// # Safety
+    /// See [`Device::transfer`](crate::backend::Device::transfer). The stream is alive.
+    unsafe fn transfer(
+        &self,
+        stream: Stream,
+        to: Memory,
+        target: *mut u8,
+        source: *const u8,
+        bytes: usize,
+    ) -> Result<()>;
+
+    /// Waits for a stream.
+    ///
+    /// # Safety
+    /// The stream is alive.
+    unsafe fn synchronize(&self, stream: Stream) -> Result<()>;
+
+    /// Makes work queued on `later` from now on wait for the work queued on `earlier` so far.
+    ///
+    /// # Safety
+    /// Both streams are alive.
+    unsafe fn order(&self, earlier: Stream, later: Stream) -> Result<()>;
+
+    /// Whether a stream is recording a graph.
+    ///
+    /// # Safety
+    /// The stream is alive.
+    unsafe fn is_capturing(&self, stream: Stream) -> bool;
+
+    /// Loads a kernel that will be launched with that much shared memory.
+    ///
+    /// # Safety
+    /// The image came from the matching [`Compiler`].
+    unsafe fn load(&self, image: &[u8], entry: &CStr, shared_bytes: usize) -> Result<Self::Function>;
+
+    /// Queues a kernel.
+    ///
+    /// # Safety
+    /// There is a pointer to a valid value for each of the kernel's parameters, and the stream is alive.
+    unsafe fn launch(
+        &self,
+        stream: Stream,
+        function: &Self::Function,
+        launch: Launch,
+        arguments: &mut [*mut c_void],
+    ) -> Result<()>;
+}
+
+/// Compiles kernels for one architecture. It needs no device.
+pub trait Compiler: Send + Sync {
+    /// The compiler, its version, the architecture and the options: all that decides the result but the source.
+    fn identity(&self) -> String;
+
+    /// The vendor's definitions, which start every source.
+    fn prelude(&self) -> &str;
+
+    /// Compiles a whole source into an image that the [`Driver`] loads.
+    fn compile(&self, source: &str) -> Result<Vec<u8>>;
+}
+
+/// A driver that finds its own devices and compiler.
+pub trait Vendor: Driver + Sized {
+    /// The launch shapes measured on this vendor's GPUs, as [`LaunchTable`](super::LaunchTable) reads them.
+    const LAUNCH_SHAPES: &'static str;
+
+    /// Every device, by index. There is at least one, or an error says why not.
+    fn devices() -> Result<Vec<Capabilities>>;
+
+    /// Opens a device by index, or the calling thread's current one.
+    fn open(index: Option<usize>) -> Result<Self>;
+
+    /// Finds the compiler for a device.
+    fn compiler(device: &Capabilities) -> Result<Box<dyn Compiler>>;
+}

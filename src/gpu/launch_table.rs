@@ -1,0 +1,131 @@
+//! How basis kernels divide their work: measured shapes where there are any, and a rule elsewhere.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use super::Capabilities;
+use crate::error::{Result, error};
+use crate::scalar::ScalarType;
+use crate::spec::{BasisSpec, BasisTask, Layout, Modes};
+
+/// What the best launch shape depends on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct LaunchCase {
+    scalar: ScalarType,
+    dim: usize,
+    p: usize,
+    q: usize,
+    grad: bool,
+    transposed: bool,
+    element_fastest: bool,
+}
+
+/// How a basis kernel divides its work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct LaunchShape {
+    /// The elements of a block.
+    pub elements: usize,
+    /// The threads of a block.
+    pub threads: usize,
+    /// Contractions along the first this many axes read the input through shared memory rather than directly.
+    pub staged_input_axes: usize,
+    /// Contractions along the first this many axes write the output through shared memory rather than directly.
+    pub staged_output_axes: usize,
+}
+
+/// The measured launch shapes of one architecture.
+#[derive(Clone, Debug, Default)]
+pub struct LaunchTable(HashMap<LaunchCase, LaunchShape>);
+
+const MODES: [&str; 2] = ["interp", "grad"];
+const DIRECTIONS: [&str; 2] = ["forward", "transposed"];
+const ORDERS: [&str; 2] = ["contiguous", "element-fastest"];
+
+impl LaunchCase {
+    /// The case that a task falls under.
+    pub fn new(spec: &BasisSpec, task: BasisTask) -> Self {
+        let (shape, grad) = (spec.shape(), task.modes.contains(Modes::GRAD));
+        let element_fastest = task.layout == Layout::ElementFastest;
+        Self {
+            scalar: spec.scalar(),
+            dim: shape.dim,
+            p: shape.p,
+            q: shape.q,
+            grad,
+            transposed: task.transposed,
+            element_fastest,
+        }
+    }
+
+    /// The shape for a case that has not been measured.
+    pub fn rule(self, device: &Capabilities) -> LaunchShape {
+        let side = self.p.max(self.q);
+        let (lines, bytes) = (side.pow(self.dim as u32 - 1), side.pow(self.dim as u32) * self.scalar.size());
+        let mut elements = (8192 / bytes).max(1);
+        if self.element_fastest {
+            elements = elements.max(32 / self.scalar.size()).next_power_of_two();
+        }
+        let threads = (elements * lines).next_multiple_of(device.wave_width).min(256);
+        let staged = if self.element_fastest { 0 } else { self.dim };
+        LaunchShape { elements, threads, staged_input_axes: staged.min(2), staged_output_axes: staged }
+    }
+}
+
+impl LaunchTable {
+    /// The first line of a table. Each other line is an architecture, a [`LaunchCase`] and a [`LaunchShape`].
+    pub const HEADER: &str =
+        "architecture,scalar,dim,p,q,mode,direction,order,elements,threads,staged_input_axes,staged_output_axes";
+
+    /// Reads the rows of one architecture from CSV.
+    pub fn parse(text: &str, architecture: &str) -> Result<Self> {
+        let rows = text.lines().filter_map(|line| line.strip_prefix(architecture)?.strip_prefix(','));
+        rows.map(|row| parse_row(row).ok_or_else(|| error!(InvalidArgument, "{row:?} is not a launch shape"))).collect()
+    }
+
+    pub(super) fn shape(&self, case: LaunchCase, device: &Capabilities) -> LaunchShape {
+        self.0.get(&case).copied().unwrap_or_else(|| case.rule(device))
+    }
+}
+
+impl FromIterator<(LaunchCase, LaunchShape)> for LaunchTable {
+    fn from_iter<I: IntoIterator<Item = (LaunchCase, LaunchShape)>>(rows: I) -> Self {
+        Self(rows.into_iter().collect())
+    }
+}
+
+fn parse_row(row: &str) -> Option<(LaunchCase, LaunchShape)> {
+    let fields: [&str; 11] = row.split(',').collect::<Vec<_>>().try_into().ok()?;
+    let number = |index: usize| fields[index].parse().ok();
+    let choice = |index: usize, names: [&str; 2]| Some(names.iter().position(|&name| name == fields[index])? == 1);
+    let (grad, transposed, element_fastest) = (choice(4, MODES)?, choice(5, DIRECTIONS)?, choice(6, ORDERS)?);
+    let case = LaunchCase {
+        scalar: fields[0].parse().ok()?,
+        dim: number(1)?,
+        p: number(2)?,
+        q: number(3)?,
+        grad,
+        transposed,
+        element_fastest,
+    };
+    let shape = LaunchShape {
+        elements: number(7)?,
+        threads: number(8)?,
+        staged_input_axes: number(9)?,
+        staged_output_axes: number(10)?,
+    };
+    Some((case, shape))
+}
+
+impl fmt::Display for LaunchCase {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self { scalar, dim, p, q, grad, transposed, element_fastest } = *self;
+        let (mode, direction) = (MODES[usize::from(grad)], DIRECTIONS[usize::from(transposed)]);
+        write!(f, "{scalar},{dim},{p},{q},{mode},{direction},{}", ORDERS[usize::from(element_fastest)])
+    }
+}
+
+impl fmt::Display for LaunchShape {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{},{},{},{}", self.elements, self.threads, self.staged_input_axes, self.staged_output_axes)
+    }
+}

@@ -1,0 +1,95 @@
+//! The GPU backend, written once over a vendor's [`Driver`] and [`Compiler`].
+
+mod basis;
+mod cache;
+pub mod cuda;
+mod driver;
+mod launch_table;
+mod rtc;
+mod runtime;
+mod source;
+mod vector;
+
+use std::sync::Arc;
+
+use num_complex::Complex64;
+
+pub use self::cache::{CacheUsage, KernelCache};
+pub use self::driver::{Capabilities, Compiler, Driver, Launch, Vendor};
+pub use self::launch_table::{LaunchCase, LaunchShape, LaunchTable};
+use self::runtime::Runtime;
+use self::vector::VectorKernels;
+use crate::backend::{Backend, BasisKernel, Device};
+use crate::error::Result;
+use crate::scalar::ScalarType;
+use crate::spec::{BasisSpec, BasisTask, MapOp, ReduceOp, Resource};
+
+/// Computes on one GPU, with kernels compiled when they are first used.
+pub struct Gpu<D: Driver> {
+    runtime: Arc<Runtime<D>>,
+    vectors: VectorKernels<D>,
+    shapes: LaunchTable,
+}
+
+impl<D: Driver> Gpu<D> {
+    /// Assembles a backend from its parts.
+    pub fn new(driver: D, compiler: Box<dyn Compiler>, cache: Option<KernelCache>, shapes: LaunchTable) -> Self {
+        let runtime = Runtime::new(driver, compiler, cache);
+        Self { vectors: VectorKernels::new(runtime.clone()), runtime, shapes }
+    }
+}
+
+impl<D: Vendor> Gpu<D> {
+    /// Opens the resource's device, with the vendor's compiler and tuned launch shapes, and the user's cache.
+    pub fn open(resource: &Resource) -> Result<Self> {
+        let driver = D::open(resource.device)?;
+        let compiler = D::compiler(driver.capabilities())?;
+        let shapes = LaunchTable::parse(D::LAUNCH_SHAPES, &driver.capabilities().architecture)?;
+        Ok(Self::new(driver, compiler, KernelCache::from_environment()?, shapes))
+    }
+
+    /// Describes every device, without opening any.
+    pub(crate) fn survey() -> Result<Vec<String>> {
+        D::devices()?.iter().map(|device| Ok(describe(device, &*D::compiler(device)?))).collect()
+    }
+}
+
+fn describe(device: &Capabilities, compiler: &dyn Compiler) -> String {
+    format!("{}, {} multiprocessors, {}", device.name, device.multiprocessors, compiler.identity())
+}
+
+// SAFETY: every kernel stays within the entries that it is given, and the device never changes.
+unsafe impl<D: Driver> Backend for Gpu<D> {
+    fn name(&self) -> &str {
+        D::NAME
+    }
+
+    fn description(&self) -> String {
+        describe(self.runtime.driver.capabilities(), &*self.runtime.compiler)
+    }
+
+    fn device(&self) -> Option<&dyn Device> {
+        Some(&*self.runtime)
+    }
+
+    unsafe fn map(
+        &self,
+        op: MapOp,
+        scalar: ScalarType,
+        len: usize,
+        out: *mut u8,
+        inputs: [*const u8; 2],
+    ) -> Result<()> {
+        // SAFETY: the requirements are this method's.
+        unsafe { self.vectors.map(op, scalar, len, out, inputs) }
+    }
+
+    unsafe fn reduce(&self, op: ReduceOp, scalar: ScalarType, len: usize, inputs: [*const u8; 2]) -> Result<Complex64> {
+        // SAFETY: the requirements are this method's.
+        unsafe { self.vectors.reduce(op, scalar, len, inputs) }
+    }
+
+    fn basis_kernel(&self, spec: &BasisSpec, task: BasisTask) -> Result<Box<dyn BasisKernel>> {
+        basis::kernel(&self.runtime, &self.shapes, spec, task)
+    }
+}

@@ -1,0 +1,166 @@
+//! A device with its compiler and stream: building kernels, launching them, and scratch memory.
+
+use std::collections::HashMap;
+use std::ffi::CString;
+use std::marker::PhantomData;
+use std::sync::{Arc, Weak};
+use std::time::Instant;
+
+use parking_lot::{Mutex, RwLock};
+
+use super::cache::{KernelCache, Key};
+use super::source::{Arguments, Source};
+use super::{Compiler, Driver, Launch};
+use crate::backend::{Device, Stream};
+use crate::error::{Result, ensure};
+use crate::log::log;
+use crate::spec::Memory;
+
+pub(super) struct Runtime<D: Driver> {
+    pub(super) driver: D,
+    pub(super) compiler: Box<dyn Compiler>,
+    cache: Option<KernelCache>,
+    /// Alive, by the contract of `set_stream`.
+    stream: RwLock<Stream>,
+    /// Equal kernels are shared while any user lives.
+    loaded: Mutex<HashMap<Key, Weak<D::Function>>>,
+}
+
+/// A loaded kernel that takes the arguments `A`.
+pub(super) struct Kernel<D: Driver, A> {
+    function: Arc<D::Function>,
+    threads: u32,
+    shared_bytes: u32,
+    runtime: Arc<Runtime<D>>,
+    arguments: PhantomData<fn(A)>,
+}
+
+/// Device memory that a kernel keeps for itself.
+pub(super) struct Scratch<D: Driver> {
+    pub(super) pointer: *mut u8,
+    runtime: Arc<Runtime<D>>,
+}
+
+// SAFETY: the host never dereferences the pointer, and the driver frees from any thread.
+unsafe impl<D: Driver> Send for Scratch<D> {}
+
+impl<D: Driver> Runtime<D> {
+    pub(super) fn new(driver: D, compiler: Box<dyn Compiler>, cache: Option<KernelCache>) -> Arc<Self> {
+        Arc::new(Self { driver, compiler, cache, stream: RwLock::new(Stream::DEFAULT), loaded: Mutex::default() })
+    }
+
+    fn stream(&self) -> Stream {
+        *self.stream.read()
+    }
+
+    pub(super) fn build<A: Arguments>(self: &Arc<Self>, source: &Source<A>) -> Result<Kernel<D, A>> {
+        let text = source.text(self.compiler.prelude());
+        let key = Key::new(&[&self.compiler.identity(), &text]);
+        let shared = self.loaded.lock().get(&key).and_then(Weak::upgrade);
+        let function = match shared {
+            Some(function) => function,
+            None => {
+                let image = self.image(&key, &source.entry, &text)?;
+                let entry = CString::new(source.entry.as_str()).expect("entry names are identifiers");
+                // SAFETY: the image came from this compiler, now or through the checksummed cache.
+                let function = Arc::new(unsafe { self.driver.load(&image, &entry, source.shared_bytes)? });
+                let mut loaded = self.loaded.lock();
+                loaded.retain(|_, function| function.strong_count() > 0);
+                loaded.insert(key, Arc::downgrade(&function));
+                function
+            }
+        };
+        let (threads, shared_bytes) = (source.threads as u32, source.shared_bytes as u32);
+        Ok(Kernel { function, threads, shared_bytes, runtime: self.clone(), arguments: PhantomData })
+    }
+
+    fn image(&self, key: &Key, entry: &str, text: &str) -> Result<Vec<u8>> {
+        if let Some(image) = self.cache.as_ref().and_then(|cache| cache.load(key)) {
+            log!(Info, "found {entry} in the cache");
+            return Ok(image);
+        }
+        let start = Instant::now();
+        let image = self.compiler.compile(text).map_err(|error| error.about(entry))?;
+        log!(Info, "compiled {entry} in {:.0?} with {}", start.elapsed(), self.compiler.identity());
+        if let Some(cache) = &self.cache {
+            cache.store(key, &image);
+        }
+        Ok(image)
+    }
+
+    pub(super) fn scratch(self: &Arc<Self>, bytes: usize) -> Result<Scratch<D>> {
+        Ok(Scratch { pointer: self.driver.allocate(bytes)?, runtime: self.clone() })
+    }
+
+    pub(super) fn refuse_capture(&self, what: &str) -> Result<()> {
+        ensure!(!self.is_capturing(), Capturing, "{what} cannot be part of a graph capture");
+        Ok(())
+    }
+}
+
+impl<D: Driver, A: Arguments> Kernel<D, A> {
+    /// # Safety
+    /// The kernel stays within valid memory, given these arguments and blocks.
+    pub(super) unsafe fn launch(&self, blocks: usize, mut arguments: A) -> Result<()> {
+        let Runtime { driver, .. } = &*self.runtime;
+        let limit = driver.capabilities().max_blocks;
+        ensure!(blocks <= limit, SizeOverflow, "the call needs {blocks} blocks; the device launches at most {limit}");
+        let launch = Launch { blocks: blocks as u32, threads: self.threads, shared_bytes: self.shared_bytes };
+        // SAFETY: the kernel's signature was written from `A`, and the stream is alive.
+        arguments
+            .with_pointers(|pointers| unsafe { driver.launch(self.runtime.stream(), &self.function, launch, pointers) })
+    }
+}
+
+impl<D: Driver> Drop for Scratch<D> {
+    fn drop(&mut self) {
+        // SAFETY: the pointer came from this driver, and this is its only owner.
+        unsafe { self.runtime.driver.free(self.pointer) }
+    }
+}
+
+impl<D: Driver> Device for Runtime<D> {
+    fn allocate(&self, bytes: usize) -> Result<*mut u8> {
+        self.driver.allocate(bytes)
+    }
+
+    unsafe fn free(&self, pointer: *mut u8) {
+        // SAFETY: the requirements are this method's.
+        unsafe { self.driver.free(pointer) }
+    }
+
+    unsafe fn transfer(&self, to: Memory, target: *mut u8, source: *const u8, bytes: usize) -> Result<()> {
+        log!(Debug, "copying {bytes} bytes to the {to}");
+        // SAFETY: the requirements are this method's, and the stream is alive.
+        unsafe { self.driver.transfer(self.stream(), to, target, source, bytes) }
+    }
+
+    fn can_address(&self, memory: Memory, pointer: *const u8) -> bool {
+        self.driver.can_address(memory, pointer)
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        self.refuse_capture("waiting for the device")?;
+        // SAFETY: the stream is alive.
+        unsafe { self.driver.synchronize(self.stream()) }
+    }
+
+    unsafe fn set_stream(&self, stream: Stream) -> Result<()> {
+        let mut current = self.stream.write();
+        // SAFETY: the caller keeps both streams alive.
+        unsafe {
+            // A capture cannot wait for work outside it; whoever launches the graph orders it.
+            if *current != stream && !self.driver.is_capturing(*current) && !self.driver.is_capturing(stream) {
+                self.driver.order(*current, stream)?;
+            }
+        }
+        *current = stream;
+        Ok(())
+    }
+
+    fn is_capturing(&self) -> bool {
+        let stream = self.stream();
+        // SAFETY: the stream is alive.
+        stream != Stream::DEFAULT && unsafe { self.driver.is_capturing(stream) }
+    }
+}

@@ -1,0 +1,143 @@
+//! Entrywise operations and reductions.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use num_complex::Complex64;
+use parking_lot::Mutex;
+
+use super::Driver;
+use super::runtime::{Kernel, Runtime, Scratch};
+use super::source::{Arguments, Source, arguments};
+use crate::backend::Device;
+use crate::error::Result;
+use crate::scalar::ScalarType;
+use crate::spec::{MapOp, Memory, ReduceOp};
+
+const THREADS: usize = 256;
+const BYTES_PER_THREAD: usize = 32;
+/// The blocks of a reduction, whose results the host adds up.
+const MAX_PARTIALS: usize = 1024;
+
+arguments! {
+    struct MapArguments {
+        out: *mut u8 = "scalar *",
+        x: *const u8 = "const scalar *",
+        y: *const u8 = "const scalar *",
+        len: usize = "size_type",
+        alpha_re: f64 = "double",
+        alpha_im: f64 = "double",
+        beta_re: f64 = "double",
+        beta_im: f64 = "double",
+    }
+}
+
+arguments! {
+    struct ReduceArguments {
+        partials: *mut u8 = "double *",
+        x: *const u8 = "const scalar *",
+        y: *const u8 = "const scalar *",
+        len: usize = "size_type",
+        scale: f64 = "double",
+    }
+}
+
+/// The kernels built so far, by operation and type.
+type Built<D, A> = Mutex<HashMap<(&'static str, ScalarType), Arc<Kernel<D, A>>>>;
+
+pub(super) struct VectorKernels<D: Driver> {
+    maps: Built<D, MapArguments>,
+    reductions: Built<D, ReduceArguments>,
+    partials: Mutex<Option<(Scratch<D>, Vec<Complex64>)>>,
+    runtime: Arc<Runtime<D>>,
+}
+
+fn per_thread(scalar: ScalarType) -> usize {
+    BYTES_PER_THREAD / scalar.size()
+}
+
+impl<D: Driver> VectorKernels<D> {
+    pub(super) fn new(runtime: Arc<Runtime<D>>) -> Self {
+        Self { maps: Mutex::default(), reductions: Mutex::default(), partials: Mutex::default(), runtime }
+    }
+
+    fn kernel<A: Arguments>(
+        &self,
+        built: &Built<D, A>,
+        op: &'static str,
+        scalar: ScalarType,
+        finish: impl FnOnce(&mut Source<A>),
+    ) -> Result<Arc<Kernel<D, A>>> {
+        if let Some(kernel) = built.lock().get(&(op, scalar)) {
+            return Ok(kernel.clone());
+        }
+        let mut source = Source::new(&op.to_ascii_lowercase(), scalar, THREADS, include_str!("kernels/vector.cuh"));
+        source.constant("bool IS_COMPLEX", scalar.is_complex());
+        source.constant("unsigned PER_THREAD", per_thread(scalar));
+        finish(&mut source);
+        let kernel = Arc::new(self.runtime.build(&source)?);
+        Ok(built.lock().entry((op, scalar)).or_insert(kernel).clone())
+    }
+
+    /// # Safety
+    /// As for [`Backend::map`](crate::backend::Backend::map).
+    pub(super) unsafe fn map(
+        &self,
+        op: MapOp,
+        scalar: ScalarType,
+        len: usize,
+        out: *mut u8,
+        [x, y]: [*const u8; 2],
+    ) -> Result<()> {
+        let name = op.into();
+        let kernel = self.kernel(&self.maps, name, scalar, |source| {
+            source.statement(format!(
+                "map<{name}>(out, x, y, len, scalar::of(alpha_re, alpha_im), scalar::of(beta_re, beta_im))"
+            ));
+        })?;
+        let [alpha, beta] = op.coefficients();
+        let arguments =
+            MapArguments { out, x, y, len, alpha_re: alpha.re, alpha_im: alpha.im, beta_re: beta.re, beta_im: beta.im };
+        // SAFETY: the kernel touches `len` entries of the arrays that the operation uses.
+        unsafe { kernel.launch(len.div_ceil(THREADS * per_thread(scalar)), arguments) }
+    }
+
+    /// # Safety
+    /// As for [`Backend::reduce`](crate::backend::Backend::reduce).
+    pub(super) unsafe fn reduce(
+        &self,
+        op: ReduceOp,
+        scalar: ScalarType,
+        len: usize,
+        [x, y]: [*const u8; 2],
+    ) -> Result<Complex64> {
+        self.runtime.refuse_capture("a dot product or norm, whose result goes to the host,")?;
+        let name = op.into();
+        let kernel = self.kernel(&self.reductions, name, scalar, |source| {
+            source.shared_bytes = THREADS * size_of::<Complex64>();
+            source.statement(format!("reduce<{name}>(partials, x, y, len, scale)"));
+        })?;
+        let mut partials = self.partials.lock();
+        let (on_device, on_host) = match &mut *partials {
+            Some(partials) => partials,
+            empty => empty.insert((
+                self.runtime.scratch(MAX_PARTIALS * size_of::<Complex64>())?,
+                vec![Complex64::ZERO; MAX_PARTIALS],
+            )),
+        };
+        let results = &mut on_host[..len.div_ceil(THREADS * per_thread(scalar)).min(MAX_PARTIALS)];
+        let scale = if let ReduceOp::SumSquares(scale) = op { scale } else { 1.0 };
+        // SAFETY: the kernel reads `len` entries and writes a result for each block. The lock is held until they are read.
+        unsafe {
+            kernel.launch(results.len(), ReduceArguments { partials: on_device.pointer, x, y, len, scale })?;
+            self.runtime.transfer(
+                Memory::Host,
+                results.as_mut_ptr().cast(),
+                on_device.pointer,
+                size_of_val(results),
+            )?;
+        }
+        self.runtime.synchronize()?;
+        Ok(results.iter().fold(Complex64::ZERO, |total, &part| op.join(total, part)))
+    }
+}

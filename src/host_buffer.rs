@@ -1,0 +1,47 @@
+//! Zeroed, cache-line-aligned host memory whose allocation may fail.
+
+use crate::error::{Result, ensure};
+
+pub(crate) const CACHE_LINE: usize = 64;
+const HUGE_PAGE: usize = 2 << 20;
+
+pub(crate) struct HostBuffer {
+    allocation: *mut u8,
+    bytes: usize,
+}
+
+// SAFETY: the buffer owns its allocation and hands out only raw pointers.
+unsafe impl Send for HostBuffer {}
+
+impl HostBuffer {
+    pub(crate) fn new(bytes: usize) -> Result<Self> {
+        // calloc leaves fresh pages untouched, which Rust's aligned `alloc_zeroed` does not.
+        // SAFETY: calloc accepts any size.
+        let allocation = unsafe { libc::calloc(bytes.saturating_add(CACHE_LINE), 1) }.cast::<u8>();
+        ensure!(!allocation.is_null(), OutOfMemory, "cannot allocate {bytes} bytes of host memory");
+        if bytes >= 2 * HUGE_PAGE {
+            // Element-fastest data touches a page for each point of an element, more than the TLB holds.
+            let lead = allocation.align_offset(HUGE_PAGE);
+            // SAFETY: the range lies inside the allocation, and the advice does not change its contents.
+            unsafe {
+                libc::madvise(allocation.add(lead).cast(), (bytes - lead) / HUGE_PAGE * HUGE_PAGE, libc::MADV_HUGEPAGE)
+            };
+        }
+        Ok(Self { allocation, bytes })
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.bytes
+    }
+
+    pub(crate) fn as_ptr(&self) -> *mut u8 {
+        self.allocation.wrapping_add(self.allocation.align_offset(CACHE_LINE))
+    }
+}
+
+impl Drop for HostBuffer {
+    fn drop(&mut self) {
+        // SAFETY: the pointer came from calloc and is freed once.
+        unsafe { libc::free(self.allocation.cast()) }
+    }
+}

@@ -1,0 +1,42 @@
+//! A finite-element operator backend for GPUs and CPUs.
+//!
+//! A [`Context`] opens a backend, and makes [`Vector`]s and tensor-product [`Basis`]es on it.
+//!
+//! ```
+//! use sumfact::{BasisShape, BasisTask, Context, Modes, Quadrature, ScalarType};
+//!
+//! let context = Context::new("auto")?;
+//! let shape = BasisShape { dim: 1, components: 1, p: 2, q: 3 };
+//! let basis = context.lagrange_basis(ScalarType::F64, shape, Quadrature::GaussLobatto)?;
+//!
+//! // Two linear elements, evaluated at their ends and midpoints.
+//! let nodes = context.vector_from(&[0.0, 2.0, 10.0, 20.0])?;
+//! let points = context.vector(ScalarType::F64, 6)?;
+//! basis.apply(BasisTask::forward(Modes::INTERP), 2, Some(&nodes), &points)?;
+//! assert_eq!(points.to_vec::<f64>()?, [0.0, 1.0, 2.0, 10.0, 15.0, 20.0]);
+//! # Ok::<(), sumfact::Error>(())
+//! ```
+
+pub mod backend;
+mod basis;
+mod capi;
+mod ceed;
+mod context;
+pub mod cpu;
+mod error;
+pub mod gpu;
+mod host_buffer;
+mod log;
+mod scalar;
+pub mod spec;
+mod vector;
+
+pub use backend::Stream;
+pub use basis::Basis;
+pub use ceed::register_ceed_backends;
+pub use context::{Context, devices};
+pub use error::{Error, ErrorKind, Result};
+pub use num_complex::{Complex32, Complex64};
+pub use scalar::{Scalar, ScalarType};
+pub use spec::{BackendKind, BasisShape, BasisSpec, BasisTask, Layout, Memory, Modes, Quadrature, Resource};
+pub use vector::{Access, Norm, Ownership, ReadGuard, Vector, WriteGuard};

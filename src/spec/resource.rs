@@ -1,0 +1,119 @@
+//! Resource strings, such as `cuda:device=1`, and the environment variables behind their options.
+
+use std::str::FromStr;
+
+use crate::error::{Error, Result, ensure, error};
+
+/// The most threads that a CPU context takes.
+pub const MAX_THREADS: usize = 1024;
+
+/// A built-in backend.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
+pub enum BackendKind {
+    /// NVIDIA GPUs.
+    Cuda,
+    /// AMD GPUs.
+    Hip,
+    /// The host's cores.
+    Cpu,
+}
+
+impl BackendKind {
+    /// Every backend, in the order that `auto` tries them.
+    pub const ALL: [Self; 3] = [Self::Cuda, Self::Hip, Self::Cpu];
+}
+
+/// The SIMD instructions that the CPU backend uses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
+pub enum InstructionSet {
+    /// x86-64-v4.
+    Avx512,
+    /// x86-64-v3.
+    Avx2,
+    /// 64-bit Arm.
+    Neon,
+    /// No SIMD.
+    Scalar,
+}
+
+impl InstructionSet {
+    /// Every instruction set, the widest first.
+    pub const ALL: [Self; 4] = [Self::Avx512, Self::Avx2, Self::Neon, Self::Scalar];
+}
+
+/// A choice of backend, with its options. A backend ignores the options of the others.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Resource {
+    /// The backend, or `None` for the best one present.
+    pub backend: Option<BackendKind>,
+    /// The GPU's index, or `None` for the calling thread's current device.
+    pub device: Option<usize>,
+    /// The CPU threads, or `None` for all that the process may use.
+    pub threads: Option<usize>,
+    /// The instruction set, or `None` for the widest one present.
+    pub simd: Option<InstructionSet>,
+    /// Whether results must be bitwise repeatable.
+    pub deterministic: bool,
+}
+
+const OPTIONS: [&str; 4] = ["device", "threads", "simd", "deterministic"];
+
+impl Resource {
+    /// Reads the environment, then a list such as `device=1,deterministic`, which takes precedence.
+    pub fn with_options(backend: Option<BackendKind>, options: &str) -> Result<Self> {
+        let mut resource = Self { backend, ..Self::default() };
+        for option in OPTIONS {
+            let variable = format!("SUMFACT_{}", option.to_ascii_uppercase());
+            if let Some(value) = std::env::var_os(&variable).filter(|value| !value.is_empty()) {
+                resource.set(option, value.to_string_lossy().trim()).map_err(|error| error.about(&variable))?;
+            }
+        }
+        // libCEED separates options with colons.
+        for option in options.split([',', ':']).map(str::trim).filter(|option| !option.is_empty()) {
+            let (name, value) = option.split_once('=').unwrap_or((option, "true"));
+            resource.set(name.trim(), value.trim())?;
+        }
+        Ok(resource)
+    }
+
+    fn set(&mut self, name: &str, value: &str) -> Result<()> {
+        let invalid = |expected: &str| error!(InvalidArgument, "option {name} is {value:?}; expected {expected}");
+        match name {
+            "device" | "device_id" => self.device = Some(value.parse().map_err(|_| invalid("an index from 0"))?),
+            "threads" => {
+                let threads = value.parse().ok().filter(|threads| (1..=MAX_THREADS).contains(threads));
+                self.threads = Some(threads.ok_or_else(|| invalid(&format!("a count from 1 to {MAX_THREADS}")))?);
+            }
+            "simd" => self.simd = Some(value.parse().map_err(|_| invalid("avx512, avx2, neon or scalar"))?),
+            "deterministic" => {
+                self.deterministic = match value {
+                    "1" | "true" => true,
+                    "0" | "false" => false,
+                    _ => return Err(invalid("0, 1, true or false")),
+                }
+            }
+            _ => return Err(error!(InvalidArgument, "unknown option {name:?}; expected {}", OPTIONS.join(", "))),
+        }
+        Ok(())
+    }
+}
+
+impl FromStr for Resource {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (name, options) = text.split_once(':').unwrap_or((text, ""));
+        let (name, backend) = (name.trim(), name.trim().parse().ok());
+        ensure!(
+            backend.is_some() || name == "auto",
+            InvalidArgument,
+            "unknown backend {name:?}; expected auto, cpu, cuda or hip"
+        );
+        Self::with_options(backend, options)
+    }
+}

@@ -1,0 +1,201 @@
+//! Vectors, whose values move between host and device only when needed.
+
+mod algebra;
+mod arrays;
+mod lease;
+mod state;
+mod storage;
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use parking_lot::Mutex;
+
+pub use algebra::Norm;
+pub use arrays::Ownership;
+use lease::Lease;
+pub use lease::{ReadGuard, WriteGuard};
+pub use state::Access;
+use state::State;
+
+use crate::context::Context;
+use crate::error::{Result, checked_size, ensure, error};
+use crate::scalar::{Scalar, ScalarType};
+use crate::spec::Memory;
+
+/// An array of one scalar type, on the host, on the device, or on both.
+///
+/// Access is checked at run time, as in a `RefCell`: there are any number of readers or one writer, and a call
+/// that would break this rule fails with [`ErrorKind::Leased`](crate::ErrorKind::Leased).
+pub struct Vector {
+    state: Mutex<State>,
+    context: Context,
+    scalar: ScalarType,
+    len: usize,
+}
+
+impl Context {
+    /// Creates a vector with no values yet. Memory is allocated on each side when that side is first used.
+    pub fn vector(&self, scalar: ScalarType, len: usize) -> Result<Vector> {
+        let bytes = checked_size("the vector's size in bytes", &[len, scalar.size()])?;
+        Ok(Vector { state: Mutex::new(State::new(bytes)), context: self.clone(), scalar, len })
+    }
+
+    /// Creates a vector with a copy of the values.
+    pub fn vector_from<T: Scalar>(&self, values: &[T]) -> Result<Vector> {
+        let vector = self.vector(T::TYPE, values.len())?;
+        vector.copy_from_slice(values)?;
+        Ok(vector)
+    }
+}
+
+impl Vector {
+    /// The number of entries.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there are no entries.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The type of the entries.
+    pub fn scalar(&self) -> ScalarType {
+        self.scalar
+    }
+
+    /// The context that the vector belongs to.
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
+    /// Whether the vector has values.
+    pub fn is_written(&self) -> bool {
+        self.state.lock().is_written()
+    }
+
+    /// Whether anyone holds a lease.
+    pub fn is_leased(&self) -> bool {
+        self.state.lock().is_leased()
+    }
+
+    /// A counter that grows with every write.
+    pub fn version(&self) -> u64 {
+        self.state.lock().version
+    }
+
+    /// Leases the values on the host for reading.
+    pub fn read<T: Scalar>(&self) -> Result<ReadGuard<'_, T>> {
+        self.guard(Access::Read)
+    }
+
+    /// Leases the host array so that every entry can be written. The old values are not brought over.
+    pub fn write<T: Scalar>(&self) -> Result<WriteGuard<'_, T>> {
+        self.guard(Access::Write).map(WriteGuard)
+    }
+
+    /// Leases the values on the host for reading and writing.
+    pub fn read_write<T: Scalar>(&self) -> Result<WriteGuard<'_, T>> {
+        self.guard(Access::ReadWrite).map(WriteGuard)
+    }
+
+    /// Copies the values out.
+    pub fn to_vec<T: Scalar>(&self) -> Result<Vec<T>> {
+        Ok(self.read()?.to_vec())
+    }
+
+    /// Leases the array in either memory until [`Vector::restore`].
+    ///
+    /// A device array is ready for work queued on the context's stream; the call does not wait for it.
+    pub fn get<T: Scalar>(&self, memory: Memory, access: Access) -> Result<*mut T> {
+        self.check_scalar(T::TYPE, "the vector")?;
+        let mut state = self.state.lock();
+        let pointer = self.acquire(&mut state, memory, access)?;
+        state.lent += 1;
+        Ok(pointer.cast())
+    }
+
+    /// Ends one lease from [`Vector::get`].
+    pub fn restore(&self) -> Result<()> {
+        let mut state = self.state.lock();
+        state.lent = state.lent.checked_sub(1).ok_or_else(|| error!(NotLeased, "restore has no matching get"))?;
+        state.release(&self.context, true)
+    }
+
+    /// Brings the values into one memory now, rather than at their next use there.
+    pub fn sync(&self, memory: Memory) -> Result<()> {
+        self.lease(memory, Access::Read).map(drop)
+    }
+
+    fn guard<T: Scalar>(&self, access: Access) -> Result<ReadGuard<'_, T>> {
+        self.check_scalar(T::TYPE, "the vector")?;
+        let mut lease = self.lease(Memory::Host, access)?;
+        lease.counts_as_written = true;
+        Ok(ReadGuard(lease, PhantomData))
+    }
+
+    fn acquire(&self, state: &mut State, memory: Memory, access: Access) -> Result<*mut u8> {
+        let pointer = state.acquire(&self.context, memory, access)?;
+        if memory == Memory::Device && !state.in_graph {
+            state.in_graph = self.context.backend().device().is_some_and(|device| device.is_capturing());
+        }
+        Ok(pointer)
+    }
+
+    fn lease(&self, memory: Memory, access: Access) -> Result<Lease<'_>> {
+        let pointer = self.acquire(&mut self.state.lock(), memory, access)?;
+        Ok(Lease { vector: self, pointer, counts_as_written: false })
+    }
+
+    /// Leases the vector where the backend computes, as the argument of that name.
+    pub(crate) fn operand(&self, access: Access, name: &str) -> Result<Lease<'_>> {
+        self.lease(self.context.memory(), access).map_err(|error| error.about(name))
+    }
+
+    pub(crate) fn check_scalar(&self, expected: ScalarType, name: &str) -> Result<()> {
+        ensure!(self.scalar == expected, ScalarType, "{name} holds {}; expected {expected}", self.scalar);
+        Ok(())
+    }
+
+    fn addresses(&self) -> [Option<usize>; 2] {
+        let state = self.state.lock();
+        [Memory::Host, Memory::Device].map(|memory| Some(state.storage(memory)?.pointer.addr()))
+    }
+
+    /// The start of each pair of arrays in which the first `len` entries meet the first `other_len` of `other`.
+    fn overlaps(&self, len: usize, other: &Self, other_len: usize) -> impl Iterator<Item = (usize, usize)> {
+        let (bytes, other_bytes) = (len * self.scalar.size(), other_len * other.scalar.size());
+        let (ours, theirs) = (self.addresses(), other.addresses());
+        let pairs = ours.into_iter().flatten().flat_map(move |a| theirs.into_iter().flatten().map(move |b| (a, b)));
+        pairs.filter(move |&(a, b)| a.max(b) < a.saturating_add(bytes).min(b.saturating_add(other_bytes)))
+    }
+
+    /// Refuses an output whose first `len` entries meet the first `input_len` of the input.
+    pub(crate) fn check_disjoint(&self, len: usize, input: &Self, input_len: usize) -> Result<()> {
+        ensure!(
+            !std::ptr::eq(self, input) || len == 0 || input_len == 0,
+            Overlap,
+            "input and output are the same vector"
+        );
+        ensure!(
+            self.overlaps(len, input, input_len).next().is_none(),
+            Overlap,
+            "the {input_len} entries read from the input overlap the {len} written to the output"
+        );
+        Ok(())
+    }
+}
+
+impl Drop for Vector {
+    fn drop(&mut self) {
+        // The host array is about to be freed, by us or by its lender. A failed device copies nothing more.
+        let _ = self.state.get_mut().finish_upload(&self.context);
+    }
+}
+
+impl fmt::Debug for Vector {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} vector of {} {}", self.context.backend_name(), self.len, self.scalar)
+    }
+}
