@@ -19,6 +19,7 @@
 
 pub mod backend;
 mod basis;
+mod boundary;
 mod capi;
 mod ceed;
 mod context;

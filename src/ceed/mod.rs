@@ -1,2 +1,129 @@
-/// x
-pub fn register_ceed_backends() {}
+//! The libCEED plugin.
+//!
+//! # Safety
+//! libCEED calls each callback with live objects, with the data that `install` put on them, and with pointers as
+//! its documentation describes. This is the invariant behind each `unsafe` block in a callback.
+
+mod api;
+mod basis;
+mod operand;
+mod vector;
+
+use std::ffi::{CStr, c_char, c_int};
+
+use libloading::os::unix::Library;
+use parking_lot::Mutex;
+
+use self::api::{Ceed, Init, Object, api, check, query};
+use crate::boundary::{guard, text};
+use crate::error::Result;
+use crate::log::log;
+use crate::{BackendKind, Context, Layout, Memory, Resource, Scalar};
+
+/// Above the number of every built-in backend, so that `/cpu/self` and `/gpu/cuda` keep their defaults.
+const PRIORITY: u32 = 500;
+
+/// What a `Ceed` of ours holds.
+struct Plugin {
+    context: Context,
+    /// Computes on the vectors of other backends, which are reached in host memory.
+    host: Context,
+    /// The order in which libCEED's own backends for this processor lay out several elements.
+    layout: Layout,
+}
+
+/// Adds `/cpu/self/sumfact`, `/gpu/cuda/sumfact` and `/gpu/hip/sumfact` to the libCEED in this process.
+///
+/// Call it before `CeedInit`. A second call does nothing.
+pub fn register_ceed_backends() -> Result<()> {
+    static IS_REGISTERED: Mutex<bool> = Mutex::new(false);
+    macro_rules! resource {
+        ($name:literal, $kind:ident) => {{
+            unsafe extern "C" fn init(resource: *const c_char, ceed: Ceed) -> c_int {
+                // SAFETY: see the module.
+                ceed.respond($name, || unsafe { open(BackendKind::$kind, text(resource, "the resource")?, ceed) })
+            }
+            ($name, init as Init)
+        }};
+    }
+    let resources: [(&CStr, Init); 3] = [
+        resource!(c"/cpu/self/sumfact", Cpu),
+        resource!(c"/gpu/cuda/sumfact", Cuda),
+        resource!(c"/gpu/hip/sumfact", Hip),
+    ];
+
+    // libCEED's table has room for three more names, and no more.
+    let mut is_registered = IS_REGISTERED.lock();
+    if !*is_registered {
+        let api = api::find()?;
+        *is_registered = true;
+        for (name, init) in resources {
+            // SAFETY: libCEED copies the name, and this library is never unloaded.
+            check(unsafe { (api.register)(name.as_ptr(), init, PRIORITY) })?;
+        }
+        log!(Info, "registered with libCEED {}", if api.is_version_1 { "1.0" } else { "0.12" });
+    }
+    Ok(())
+}
+
+/// # Safety
+/// `ceed` is being initialised.
+unsafe fn open(kind: BackendKind, resource: &str, ceed: Ceed) -> Result<()> {
+    let mut resource = Resource::with_options(Some(kind), resource.split_once(':').map_or("", |(_, options)| options))?;
+    // libCEED's hosts already fill the cores with ranks or threads.
+    resource.threads.get_or_insert(1);
+    let context = Context::open(&resource)?;
+    let (host, layout) = match context.memory() {
+        Memory::Host => (context.clone(), Layout::ElementFastest),
+        Memory::Device => {
+            (Context::open(&Resource { backend: Some(BackendKind::Cpu), ..resource })?, Layout::ComponentMajor)
+        }
+    };
+    // A blocked delegate would pass batches in an order that a GPU resource does not use.
+    ceed.delegate_to(c"/cpu/self/ref/serial")?;
+    let plugin = Plugin { context, host, layout };
+    // SAFETY: the `Ceed` is alive, and the callbacks are those for its scalar type.
+    unsafe {
+        check((api().set_deterministic)(ceed, true))?;
+        match query(0, |scalar| (api().scalar_type)(scalar))? {
+            0 => install::<f32>(plugin, ceed),
+            _ => install::<f64>(plugin, ceed),
+        }
+    }
+}
+
+/// # Safety
+/// `T` is libCEED's scalar type.
+unsafe fn install<T: Scalar>(plugin: Plugin, ceed: Ceed) -> Result<()> {
+    unsafe extern "C" fn prefer<const MEMORY: c_int>(memory: *mut c_int) -> c_int {
+        // SAFETY: see the module.
+        unsafe { memory.write(MEMORY) };
+        0
+    }
+    let prefer = match plugin.context.memory() {
+        Memory::Host => prefer::<{ Memory::Host as c_int }>,
+        Memory::Device => prefer::<{ Memory::Device as c_int }>,
+    };
+    let callbacks = [
+        (c"Destroy", api::destroy::<Ceed, Plugin> as *const ()),
+        (c"GetPreferredMemType", prefer as _),
+        (c"VectorCreate", vector::create::<T> as _),
+        (c"BasisCreateTensorH1", basis::create::<T> as _),
+    ];
+    // SAFETY: these are the signatures in ceed-impl.h.
+    unsafe { ceed.install(plugin, &callbacks) }
+}
+
+/// Registers when the library is preloaded or linked. A host that opens it privately has not asked for that.
+extern "C" fn register_on_load() {
+    // SAFETY: the symbol is only looked up.
+    if unsafe { Library::this().get::<*const ()>("sumfact_ceed_register") }.is_ok()
+        && let Err(error) = guard(register_ceed_backends)
+    {
+        log!(Info, "not registered on loading: {error}");
+    }
+}
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static ON_LOAD: extern "C" fn() = register_on_load;

@@ -140,7 +140,7 @@ fn transpose<S: Isa, T: Real>(simd: S, block: &mut [T::Vector<S>; MAX_WIDTH]) {
         ($($distance:literal)*) => {$(
             if $distance < width {
                 for pair in 0..width / 2 {
-                    let i = pair / $distance * 2 * $distance + pair % $distance;
+                    let i = pair + pair / $distance * $distance;
                     (block[i], block[i + $distance]) = simd.exchange($distance * size_of::<T>(), block[i], block[i + $distance]);
                 }
             }

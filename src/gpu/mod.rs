@@ -5,7 +5,7 @@ mod cache;
 pub mod cuda;
 mod driver;
 mod launch_table;
-mod rtc;
+pub(crate) mod rtc;
 mod runtime;
 mod source;
 mod vector;

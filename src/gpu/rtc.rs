@@ -24,7 +24,7 @@ type CreateFn = unsafe extern "C" fn(
 #[derive(Clone, Copy)]
 pub(super) struct VendorLibrary(&'static Library);
 
-fn unavailable(cause: &libloading::Error) -> Error {
+pub(crate) fn loader_error(cause: &libloading::Error) -> Error {
     // The loader's own words, which name the file or the symbol, are the source.
     error!(Unavailable, "{}", cause.source().unwrap_or(cause))
 }
@@ -32,7 +32,7 @@ fn unavailable(cause: &libloading::Error) -> Error {
 impl VendorLibrary {
     pub(super) fn open(path: impl AsRef<OsStr>) -> Result<Self> {
         // SAFETY: the path names a GPU vendor's library, whose initialisers are sound to run.
-        let library = unsafe { Library::new(path.as_ref()) }.map_err(|cause| unavailable(&cause))?;
+        let library = unsafe { Library::new(path.as_ref()) }.map_err(|cause| loader_error(&cause))?;
         Ok(Self(Box::leak(Box::new(library))))
     }
 
@@ -40,7 +40,7 @@ impl VendorLibrary {
     /// `F` is the type of a pointer to that function.
     pub(super) unsafe fn function<F: Copy>(self, name: &str) -> Result<F> {
         // SAFETY: the caller's promise; the library is never unloaded.
-        unsafe { self.0.get::<F>(name) }.map(|symbol| *symbol).map_err(|cause| unavailable(&cause))
+        unsafe { self.0.get::<F>(name) }.map(|symbol| *symbol).map_err(|cause| loader_error(&cause))
     }
 }
 

@@ -30,6 +30,7 @@ bitflags::bitflags! {
 
 /// The sizes of a tensor-product basis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(C)]
 pub struct BasisShape {
     /// 1, 2 or 3.
     pub dim: usize,

@@ -1,0 +1,130 @@
+//! What every call from C needs: a guard against panics, and checks of raw arguments.
+
+use std::cell::Cell;
+use std::ffi::{CStr, CString, c_char};
+use std::mem::MaybeUninit;
+use std::panic::{AssertUnwindSafe, catch_unwind, set_hook, take_hook};
+use std::sync::Once;
+
+use crate::error::{Result, ensure, error};
+use crate::{Access, Layout, Memory, Norm, Ownership, Quadrature, ScalarType};
+
+thread_local! {
+    static IS_GUARDED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs the body, turning a panic into an error that keeps its message.
+pub(crate) fn guard<T>(body: impl FnOnce() -> Result<T>) -> Result<T> {
+    static QUIET: Once = Once::new();
+    QUIET.call_once(|| {
+        // A guest does not print. A Rust host's own panics still reach its hook.
+        let hook = take_hook();
+        set_hook(Box::new(move |panic| {
+            if !IS_GUARDED.get() {
+                hook(panic);
+            }
+        }));
+    });
+    let was_guarded = IS_GUARDED.replace(true);
+    let result = catch_unwind(AssertUnwindSafe(body));
+    IS_GUARDED.set(was_guarded);
+    result.unwrap_or_else(|panic| {
+        let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Err(error!(Internal, "a defect in sumfact: {}", message.unwrap_or("a panic with no message")))
+    })
+}
+
+/// Text for C, which cannot hold a NUL.
+pub(crate) fn c_text(text: impl ToString) -> CString {
+    CString::new(text.to_string().replace('\0', "\\0")).expect("no NUL is left")
+}
+
+/// # Safety
+/// The pointer is null, or a NUL-terminated string that outlives the result.
+pub(crate) unsafe fn text<'a>(pointer: *const c_char, name: &str) -> Result<&'a str> {
+    ensure!(!pointer.is_null(), NullArgument, "{name} is null");
+    // SAFETY: the caller's promise.
+    let text = unsafe { CStr::from_ptr(pointer) };
+    text.to_str().map_err(|_| error!(InvalidArgument, "{name} is {text:?}; expected UTF-8"))
+}
+
+/// # Safety
+/// The pointer is null, or holds `len` values that outlive the result.
+pub(crate) unsafe fn array<'a, T>(pointer: *const T, len: usize, name: &str) -> Result<&'a [T]> {
+    ensure!(!pointer.is_null(), NullArgument, "{name} is null");
+    ensure!(
+        pointer.is_aligned(),
+        InvalidArgument,
+        "{name} is {pointer:p}; expected {}-byte alignment",
+        align_of::<T>()
+    );
+    // SAFETY: the caller's promise.
+    Ok(unsafe { std::slice::from_raw_parts(pointer, len) })
+}
+
+/// Where a result goes. Taking it before the work means that a null pointer loses nothing.
+///
+/// # Safety
+/// The pointer is null, or writable while the result lives.
+pub(crate) unsafe fn result_slot<'a, T>(pointer: *mut T, name: &str) -> Result<&'a mut MaybeUninit<T>> {
+    // SAFETY: the caller's promise.
+    unsafe { pointer.cast::<MaybeUninit<T>>().as_mut() }.ok_or_else(|| error!(NullArgument, "{name} is null"))
+}
+
+/// An enum that C passes as an integer, which may be none of its values.
+pub(crate) trait Numbered: Sized {
+    /// The values run from 0 to this.
+    const LAST: i32;
+
+    fn from_number(number: i32) -> Option<Self>;
+
+    fn checked(number: i32, name: &str) -> Result<Self> {
+        Self::from_number(number).ok_or_else(|| error!(UnknownFlag, "{name} is {number}; expected 0 to {}", Self::LAST))
+    }
+}
+
+macro_rules! numbered {
+    ($($type:ident :: $last:ident),*) => {$(
+        impl Numbered for $type {
+            const LAST: i32 = Self::$last as i32;
+
+            fn from_number(number: i32) -> Option<Self> {
+                Self::from_repr(number)
+            }
+        }
+    )*};
+}
+
+numbered!(
+    Access::ReadWrite,
+    Layout::ElementFastest,
+    Memory::Device,
+    Norm::Max,
+    Ownership::Own,
+    Quadrature::GaussLobatto,
+    ScalarType::C64
+);
+
+/// Checks an enum argument. `MaybeUninit` lets it hold any integer, while the header shows the enum.
+///
+/// # Safety
+/// The argument holds an integer.
+pub(crate) unsafe fn choice<T: Numbered>(argument: MaybeUninit<T>, name: &str) -> Result<T> {
+    const { assert!(size_of::<T>() == size_of::<i32>()) };
+    // SAFETY: the sizes are equal, and the caller promises an integer.
+    T::checked(unsafe { argument.as_ptr().cast::<i32>().read() }, name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ErrorKind;
+
+    #[test]
+    fn a_panic_becomes_an_error_with_its_message() {
+        let error = guard::<()>(|| panic!("index {} is out of range", std::hint::black_box(3))).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Internal);
+        assert!(error.to_string().ends_with("index 3 is out of range"), "{error}");
+        assert!(!IS_GUARDED.get());
+    }
+}

@@ -1,0 +1,175 @@
+//! The emulator as a `Driver`, with a `Compiler` that also puts every kernel through the vendors' real compilers.
+
+use std::collections::HashMap;
+use std::ffi::{CStr, c_void};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
+
+use sumfact::gpu::cuda::{Cuda, Nvrtc};
+use sumfact::gpu::{Capabilities, Compiler, Driver, Gpu, KernelCache, Launch, LaunchTable, Vendor};
+use sumfact::{Context, Error, ErrorKind, Memory, Result, Stream};
+
+use crate::emulator::{self, Kernel, Limits, Machine, Refusal};
+use crate::host::Host;
+
+const PRELUDE: &str = "#define SF_TABLE const
+inline void await_predecessor() {}
+template <class T> void start_copy(T *shared, const T *global) { emulated->start_copy(emulated, shared, global, sizeof(T)); }
+inline void finish_copies() { emulated->finish_copies(emulated); }
+";
+
+/// An H100's limits, but for its memory.
+pub const H100: Limits = Limits { threads: 1024, shared_bytes: 227 << 10, memory_bytes: 1 << 30 };
+
+pub struct Emulated {
+    machine: Arc<Machine>,
+    capabilities: Capabilities,
+}
+
+impl Emulated {
+    pub fn new(machine: Arc<Machine>) -> Self {
+        let capabilities = Capabilities {
+            name: "emulator".to_owned(),
+            architecture: "sm_90".to_owned(),
+            wave_width: 32,
+            max_threads: machine.limits.threads,
+            max_shared_bytes: machine.limits.shared_bytes,
+            max_blocks: i32::MAX as usize,
+            multiprocessors: 4,
+        };
+        Self { machine, capabilities }
+    }
+
+    pub fn context(machine: &Arc<Machine>, compiler: impl Compiler + 'static, cache: Option<KernelCache>) -> Context {
+        let shapes = LaunchTable::parse(Cuda::LAUNCH_SHAPES, "sm_90").unwrap();
+        Context::from_backend(Gpu::new(Self::new(machine.clone()), Box::new(compiler), cache, shapes))
+    }
+}
+
+fn error(refusal: Refusal) -> Error {
+    let kind = if refusal == Refusal::OutOfMemory { ErrorKind::OutOfMemory } else { ErrorKind::Device };
+    Error::new(kind, format!("the emulated device memory or queue refused: {refusal:?}"))
+}
+
+// SAFETY: the machine follows the vendors' rules.
+unsafe impl Driver for Emulated {
+    const NAME: &'static str = "emulated";
+    type Function = Arc<Kernel>;
+
+    fn capabilities(&self) -> &Capabilities {
+        &self.capabilities
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<*mut u8> {
+        self.machine.allocate(bytes).map_err(error)
+    }
+
+    unsafe fn free(&self, pointer: *mut u8) {
+        self.machine.free(pointer).unwrap();
+    }
+
+    fn can_address(&self, memory: Memory, pointer: *const u8) -> bool {
+        self.machine.is_device_pointer(pointer) == (memory == Memory::Device)
+    }
+
+    unsafe fn transfer(
+        &self,
+        stream: Stream,
+        to: Memory,
+        target: *mut u8,
+        source: *const u8,
+        bytes: usize,
+    ) -> Result<()> {
+        // SAFETY: the requirements are this method's.
+        unsafe { self.machine.copy(stream.0.addr(), to == Memory::Device, target, source, bytes) }.map_err(error)
+    }
+
+    unsafe fn synchronize(&self, stream: Stream) -> Result<()> {
+        self.machine.drain(stream.0.addr(), true).map_err(error)
+    }
+
+    unsafe fn order(&self, earlier: Stream, _: Stream) -> Result<()> {
+        self.machine.drain(earlier.0.addr(), false).map_err(error)
+    }
+
+    unsafe fn is_capturing(&self, stream: Stream) -> bool {
+        self.machine.is_capturing(stream.0.addr())
+    }
+
+    unsafe fn load(&self, image: &[u8], _: &CStr, _: usize) -> Result<Arc<Kernel>> {
+        // SAFETY: the image came from `Checking`.
+        Ok(Arc::new(unsafe { Kernel::load(image) }))
+    }
+
+    unsafe fn launch(
+        &self,
+        stream: Stream,
+        kernel: &Arc<Kernel>,
+        launch: Launch,
+        arguments: &mut [*mut c_void],
+    ) -> Result<()> {
+        assert_eq!(arguments.len(), kernel.parameters().len());
+        let sizes = [launch.blocks, launch.threads, launch.shared_bytes];
+        // SAFETY: the requirements are this method's.
+        unsafe { self.machine.launch(stream.0.addr(), kernel, sizes, arguments.as_ptr()) }.map_err(error)
+    }
+}
+
+impl Host for Emulated {
+    fn allocate(&self, bytes: usize) -> *mut u8 {
+        self.machine.allocate(bytes).unwrap()
+    }
+
+    unsafe fn free(&self, pointer: *mut u8) {
+        self.machine.free(pointer).unwrap();
+    }
+
+    unsafe fn copy(&self, stream: Stream, to: Memory, target: *mut u8, source: *const u8, bytes: usize) {
+        // SAFETY: the requirements are this method's.
+        unsafe { self.machine.copy(stream.0.addr(), to == Memory::Device, target, source, bytes) }.unwrap();
+        self.machine.drain(stream.0.addr(), false).unwrap();
+    }
+
+    fn stream(&self) -> Stream {
+        Stream(Box::into_raw(Box::new(0u8)).cast())
+    }
+
+    fn capture(&self, stream: Stream, record: &mut dyn FnMut()) -> Box<dyn Fn() + '_> {
+        self.machine.begin_capture(stream.0.addr());
+        record();
+        let graph = self.machine.end_capture(stream.0.addr());
+        Box::new(move || self.machine.replay(stream.0.addr(), &graph))
+    }
+}
+
+/// Compiles for the emulator, and fails unless NVRTC compiles the same kernel too.
+pub struct Checking;
+
+impl Checking {
+    fn compile_everywhere(source: &str) -> Result<Vec<u8>> {
+        let portable = source.strip_prefix(PRELUDE).expect("every source starts with the prelude");
+        for architecture in ["sm_80", "sm_90"] {
+            let nvrtc = Nvrtc::new(architecture, 13)?;
+            let image = nvrtc.compile(&format!("{}{portable}", nvrtc.prelude()))?;
+            assert!(image.starts_with(b"\x7fELF"), "NVRTC gave no machine code for {architecture}");
+        }
+        emulator::compile(source, &[]).map_err(|log| Error::new(ErrorKind::Compilation, log))
+    }
+}
+
+impl Compiler for Checking {
+    fn identity(&self) -> String {
+        "g++".to_owned()
+    }
+
+    fn prelude(&self) -> &str {
+        PRELUDE
+    }
+
+    fn compile(&self, source: &str) -> Result<Vec<u8>> {
+        type Image = Arc<OnceLock<Result<Vec<u8>>>>;
+        // The tests share many kernels.
+        static IMAGES: LazyLock<Mutex<HashMap<String, Image>>> = LazyLock::new(Mutex::default);
+        let image = IMAGES.lock().unwrap().entry(source.to_owned()).or_default().clone();
+        image.get_or_init(|| Self::compile_everywhere(source)).clone()
+    }
+}

@@ -1,0 +1,115 @@
+//! One suite for every backend. A test's name starts with its backend, so `-- cuda::` runs the suite on the GPU.
+
+mod bad_input;
+mod basis;
+mod data;
+mod device;
+mod emulated;
+#[path = "../emulator/mod.rs"]
+mod emulator;
+mod host;
+mod reference;
+mod runtime;
+mod vector;
+
+use std::sync::Arc;
+
+use libtest_mimic::{Arguments, Completion, Trial};
+use sumfact::spec::InstructionSet;
+use sumfact::{Context, ErrorKind};
+
+use crate::emulated::{Checking, Emulated, H100};
+use crate::emulator::Machine;
+use crate::host::{CudaHost, Host};
+
+/// Lists a module's tests by name.
+#[macro_export]
+macro_rules! suite {
+    ($argument:ty: $($test:ident),* $(,)?) => {
+        pub const TESTS: &[(&str, fn($argument))] = &[$((concat!(module_path!(), "::", stringify!($test)), $test)),*];
+    };
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Processor {
+    Cpu,
+    /// Slow, so it gets small inputs.
+    EmulatedGpu,
+    Gpu,
+}
+
+/// A backend under test.
+struct Subject {
+    context: Context,
+    processor: Processor,
+    host: Option<Box<dyn Host>>,
+}
+
+impl Subject {
+    fn host(&self) -> &dyn Host {
+        self.host.as_deref().expect("only GPUs run the device tests")
+    }
+
+    /// The first size on real hardware, and the second in the emulator.
+    fn scaled(&self, real: usize, emulated: usize) -> usize {
+        if self.processor == Processor::EmulatedGpu { emulated } else { real }
+    }
+}
+
+type Opener = Arc<dyn Fn() -> sumfact::Result<Subject> + Send + Sync>;
+
+fn backends() -> Vec<(String, Processor, Opener)> {
+    let mut backends: Vec<(String, Processor, Opener)> = Vec::new();
+    for simd in InstructionSet::ALL {
+        let resource = format!("cpu:simd={simd},threads=3");
+        if Context::new(&resource).is_ok() {
+            let open = move || Ok(Subject { context: Context::new(&resource)?, processor: Processor::Cpu, host: None });
+            backends.push((format!("cpu-{simd}"), Processor::Cpu, Arc::new(open)));
+        }
+    }
+    let emulated = || {
+        let machine = Arc::new(Machine::new(H100));
+        let context = Emulated::context(&machine, Checking, None);
+        Ok(Subject { context, processor: Processor::EmulatedGpu, host: Some(Box::new(Emulated::new(machine))) })
+    };
+    backends.push(("emulated".to_owned(), Processor::EmulatedGpu, Arc::new(emulated)));
+    let cuda = || {
+        let context = Context::new("cuda:device=0")?;
+        Ok(Subject { context, processor: Processor::Gpu, host: Some(Box::new(CudaHost::new())) })
+    };
+    backends.push(("cuda".to_owned(), Processor::Gpu, Arc::new(cuda)));
+    backends
+}
+
+fn main() {
+    let short = |name: &'static str| name.strip_prefix("conformance::").unwrap();
+    let mut trials = Vec::new();
+    for (backend, processor, open) in backends() {
+        let suites = [
+            (basis::TESTS, true),
+            (vector::TESTS, true),
+            (bad_input::TESTS, true),
+            (device::TESTS, processor != Processor::Cpu),
+            (device::large::TESTS, processor == Processor::Gpu),
+        ];
+        for &(name, test) in suites.iter().filter(|(_, applies)| *applies).flat_map(|(tests, _)| *tests) {
+            let open = open.clone();
+            trials.push(Trial::ignorable_test(format!("{backend}::{}", short(name)), move || match open() {
+                Err(cause) if processor == Processor::Gpu && cause.kind() == ErrorKind::Unavailable => {
+                    Ok(Completion::ignored_with(format!("needs a real GPU ({cause})")))
+                }
+                subject => {
+                    test(&subject?);
+                    Ok(Completion::Completed)
+                }
+            }));
+        }
+    }
+    for &(name, test) in runtime::TESTS {
+        trials.push(Trial::test(format!("emulated::{}", short(name)), move || {
+            test(&Arc::new(Machine::new(H100)));
+            Ok(())
+        }));
+    }
+    libtest_mimic::run(&Arguments::from_args(), trials).exit();
+}

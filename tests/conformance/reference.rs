@@ -1,0 +1,98 @@
+//! A basis as a dense matrix, an entry at a time. It shares no code with the product.
+
+use sumfact::{BasisShape, BasisSpec, BasisTask, Layout, Modes};
+
+pub struct Dense<'a> {
+    spec: &'a BasisSpec,
+    task: BasisTask,
+    elements: usize,
+    nodes: usize,
+    points: usize,
+    /// For each stacked field, the axis that it differentiates along.
+    fields: Vec<Option<usize>>,
+}
+
+impl<'a> Dense<'a> {
+    pub fn new(spec: &'a BasisSpec, task: BasisTask, elements: usize) -> Self {
+        let BasisShape { dim, p, q, .. } = spec.shape();
+        let mut fields = Vec::new();
+        if task.modes.contains(Modes::INTERP) {
+            fields.push(None);
+        }
+        if task.modes.contains(Modes::GRAD) {
+            fields.extend((0..dim).map(Some));
+        }
+        Self { spec, task, elements, nodes: p.pow(dim as u32), points: q.pow(dim as u32), fields }
+    }
+
+    /// The lengths of the input and the output.
+    pub fn lengths(&self) -> (usize, usize) {
+        let components = if self.fields.is_empty() { 0 } else { self.spec.shape().components };
+        let blocks = self.fields.len() * components + usize::from(self.task.modes.contains(Modes::WEIGHT));
+        let (nodes, points) = (self.elements * components * self.nodes, self.elements * blocks * self.points);
+        if self.task.transposed { (points, nodes) } else { (nodes, points) }
+    }
+
+    pub fn node_index(&self, component: usize, element: usize, node: usize) -> usize {
+        match self.task.layout {
+            Layout::ElementMajor => (element * self.spec.shape().components + component) * self.nodes + node,
+            Layout::ComponentMajor => (component * self.elements + element) * self.nodes + node,
+            Layout::ElementFastest => (component * self.nodes + node) * self.elements + element,
+        }
+    }
+
+    pub fn point_index(&self, field: usize, component: usize, element: usize, point: usize) -> usize {
+        let block = field * self.spec.shape().components + component;
+        match self.task.layout {
+            Layout::ElementFastest => (block * self.points + point) * self.elements + element,
+            _ => (block * self.elements + element) * self.points + point,
+        }
+    }
+
+    /// The matrix entry, and the size that its rounding error is relative to.
+    fn entry(&self, field: usize, mut point: usize, mut node: usize) -> (f64, f64) {
+        let BasisShape { dim, p, q, .. } = self.spec.shape();
+        let (mut entry, mut scale) = (1.0, 1.0);
+        for axis in 0..dim {
+            let matrix = if self.fields[field] == Some(axis) { self.spec.grad() } else { self.spec.interp() };
+            let row = &matrix[point % q * p..][..p];
+            entry *= row[node % p];
+            scale *= row[node % p].abs() + (row[0].abs() + row[p / 2].abs() + row[p - 1].abs() + 1.0) / p as f64;
+            (point, node) = (point / q, node / p);
+        }
+        (entry, scale)
+    }
+
+    /// The output's entry at `index`, and the size that its rounding error is relative to.
+    pub fn output(&self, input: &[f64], index: usize) -> (f64, f64) {
+        let BasisShape { dim, components, q, .. } = self.spec.shape();
+        let size = if self.task.transposed { self.nodes } else { self.points };
+        let (block, element, entry) = match self.task.layout {
+            Layout::ElementFastest => {
+                (index / self.elements / size, index % self.elements, index / self.elements % size)
+            }
+            Layout::ElementMajor if self.task.transposed => {
+                (index / size % components, index / size / components, index % size)
+            }
+            _ => (index / size / self.elements, index / size % self.elements, index % size),
+        };
+        let (field, component) = (block / components, block % components);
+        let (mut sum, mut scale) = (0.0, 0.0);
+        let mut add = |(entry, size): (f64, f64), value: f64| (sum, scale) = (sum + entry * value, scale + size);
+        if self.task.transposed {
+            for (field, point) in
+                (0..self.fields.len()).flat_map(|field| (0..self.points).map(move |point| (field, point)))
+            {
+                add(self.entry(field, point, entry), input[self.point_index(field, component, element, point)]);
+            }
+        } else if field < self.fields.len() {
+            for node in 0..self.nodes {
+                add(self.entry(field, entry, node), input[self.node_index(component, element, node)]);
+            }
+        } else {
+            let weight: f64 = (0..dim as u32).map(|axis| self.spec.weights()[entry / q.pow(axis) % q]).product();
+            add((weight, weight.abs()), 1.0);
+        }
+        (sum, scale)
+    }
+}

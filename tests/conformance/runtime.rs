@@ -1,0 +1,195 @@
+//! What the GPU backend asks of its driver and compiler, which only the emulator can watch.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use sumfact::ScalarType::F64;
+use sumfact::gpu::{Compiler, KernelCache};
+use sumfact::{Access, BasisTask, Context, ErrorKind, Layout, Memory, Modes, Ownership, Quadrature, Result};
+
+use crate::basis::{GRAD, INTERP, check};
+use crate::data::{download, refused, shape};
+use crate::emulated::{Checking, Emulated, H100};
+use crate::emulator::{Counts, Limits, Machine};
+
+crate::suite!(&Arc<Machine>:
+    values_move_only_when_needed,
+    a_warm_call_only_launches,
+    nothing_is_left_on_the_device,
+    exhausted_memory_loses_nothing,
+    host_pointers_never_reach_a_kernel,
+    a_small_device_still_launches,
+    the_cache_spares_the_compiler,
+    a_bad_cache_is_a_miss,
+    the_cache_stays_within_its_size,
+    the_emulator_notices_a_missing_barrier,
+);
+
+/// Counts compilations, and edits the source on its way.
+struct Watched(Arc<AtomicUsize>, fn(&str) -> String);
+
+impl Compiler for Watched {
+    fn identity(&self) -> String {
+        Checking.identity()
+    }
+
+    fn prelude(&self) -> &str {
+        Checking.prelude()
+    }
+
+    fn compile(&self, source: &str) -> Result<Vec<u8>> {
+        self.0.fetch_add(1, Ordering::Relaxed);
+        Checking.compile(&self.1(source))
+    }
+}
+
+fn basis(context: &Context) -> sumfact::Basis {
+    context.lagrange_basis(F64, shape(3, 1, 3, 4), Quadrature::Gauss).unwrap()
+}
+
+/// The compilations that checking these tasks takes in a new context.
+fn compilations(machine: &Arc<Machine>, cache: &KernelCache, tasks: &[BasisTask]) -> usize {
+    let count = Arc::default();
+    let basis = basis(&Emulated::context(machine, Watched(Arc::clone(&count), str::to_owned), Some(cache.clone())));
+    tasks.iter().for_each(|&task| check(&basis, task, 2));
+    count.load(Ordering::Relaxed)
+}
+
+fn only_file(folder: &Path) -> PathBuf {
+    let [file] = fs::read_dir(folder).unwrap().collect::<Vec<_>>().try_into().unwrap();
+    file.unwrap().path()
+}
+
+fn values_move_only_when_needed(machine: &Arc<Machine>) {
+    let x = Emulated::context(machine, Checking, None).vector_from(&[1.0, 2.0]).unwrap();
+    assert_eq!(machine.counts(), Counts::default());
+    x.scale(2.0).and_then(|()| x.scale(2.0)).unwrap();
+    assert_eq!(machine.counts().copies, 1);
+    assert_eq!([download(&x), download(&x)], [[4.0, 8.0]; 2]);
+    assert_eq!(machine.counts().copies, 2);
+    x.scale(2.0).unwrap();
+    x.write().unwrap().copy_from_slice(&[5.0, 6.0]);
+    x.get::<f64>(Memory::Device, Access::Write).and_then(|_| x.restore()).unwrap();
+    assert_eq!(machine.counts().copies, 2);
+}
+
+fn a_warm_call_only_launches(machine: &Arc<Machine>) {
+    let count = Arc::default();
+    let context = Emulated::context(machine, Watched(Arc::clone(&count), str::to_owned), None);
+    let (input, output) = (context.vector_from(&[1.0; 27 * 50]).unwrap(), context.vector(F64, 192 * 50).unwrap());
+    let first = basis(&context);
+    first.apply(GRAD, 50, Some(&input), &output).unwrap();
+    let before = machine.counts();
+    first.apply(GRAD, 49, Some(&input), &output).unwrap();
+    basis(&context).apply(GRAD, 50, Some(&input), &output).unwrap();
+    assert_eq!((machine.counts(), count.load(Ordering::Relaxed)), (before, 1));
+    assert_eq!(machine.bytes_in_use(), 8 * (input.len() + output.len()));
+}
+
+fn nothing_is_left_on_the_device(machine: &Arc<Machine>) {
+    let context = Emulated::context(machine, Checking, None);
+    let (x, general) =
+        (context.vector(F64, 4).unwrap(), context.lagrange_basis(F64, shape(2, 1, 3, 64), Quadrature::Gauss).unwrap());
+    // The objects keep the backend alive.
+    drop(context);
+    for _ in 0..2 {
+        // SAFETY: the array has the vector's length, and came from the device's allocator.
+        unsafe { x.set_pointer::<f64>(Memory::Device, Ownership::Own, machine.allocate(32).unwrap().cast()) }.unwrap();
+    }
+    x.fill(2.0).unwrap();
+    assert_eq!(x.dot(&x).unwrap(), 16.0.into());
+    check(&general, GRAD, 1);
+    drop((x, general));
+    assert_eq!(machine.bytes_in_use(), 0);
+}
+
+fn exhausted_memory_loses_nothing(machine: &Arc<Machine>) {
+    let small = Arc::new(Machine::new(Limits { memory_bytes: 8 * (27 + 64), ..machine.limits }));
+    let context = Emulated::context(&small, Checking, None);
+    let [input, output, other] = [27, 64, 1].map(|len| context.vector_from(&vec![7.0; len]).unwrap());
+    other.sync(Memory::Device).unwrap();
+    refused(basis(&context).apply(INTERP.adding(), 1, Some(&input), &output), ErrorKind::OutOfMemory, "output");
+    assert_eq!(download(&output), [7.0; 64]);
+    drop(other);
+    basis(&context).apply(INTERP.adding(), 1, Some(&input), &output).unwrap();
+    assert!(download(&output).iter().all(|value| (value - 14.0).abs() < 1e-13));
+}
+
+fn host_pointers_never_reach_a_kernel(machine: &Arc<Machine>) {
+    let (x, mut array) = (Emulated::context(machine, Checking, None).vector(F64, 2).unwrap(), [0.0; 2]);
+    for pointer in [array.as_mut_ptr(), machine.allocate(8).unwrap().cast()] {
+        // SAFETY: the call is refused before the array is used.
+        let result = unsafe { x.set_pointer(Memory::Device, Ownership::Borrow, pointer) };
+        refused(result, ErrorKind::InvalidArgument, "16 bytes of device memory");
+    }
+}
+
+fn a_small_device_still_launches(_: &Arc<Machine>) {
+    for shared_bytes in [4 << 10, 12 << 10] {
+        let small = Arc::new(Machine::new(Limits { threads: 256, shared_bytes, ..H100 }));
+        let basis = Emulated::context(&small, Checking, None)
+            .lagrange_basis(F64, shape(3, 1, 8, 9), Quadrature::Gauss)
+            .unwrap();
+        check(&basis, BasisTask::transposed(Modes::GRAD), 3);
+        check(&basis, INTERP.with_layout(Layout::ElementFastest), 3);
+    }
+}
+
+fn the_cache_spares_the_compiler(machine: &Arc<Machine>) {
+    let folder = tempfile::tempdir().unwrap();
+    let cache = KernelCache::new(folder.path().join("a new \"folder\""), 1 << 30);
+    assert_eq!(compilations(machine, &cache, &[INTERP]), 1);
+    assert_eq!(compilations(machine, &cache, &[INTERP, GRAD]), 1);
+    assert_eq!(compilations(machine, &cache, &[INTERP, GRAD]), 0);
+    assert_eq!(fs::metadata(cache.folder()).unwrap().permissions().mode() & 0o777, 0o700);
+
+    fs::write(cache.folder().join("notes.txt"), "the user's").unwrap();
+    assert_eq!(cache.usage().unwrap().entries, 2);
+    cache.clear().unwrap();
+    assert_eq!(only_file(cache.folder()), cache.folder().join("notes.txt"));
+}
+
+fn a_bad_cache_is_a_miss(machine: &Arc<Machine>) {
+    let folder = tempfile::tempdir().unwrap();
+    let cache = KernelCache::new(folder.path(), 1 << 30);
+    compilations(machine, &cache, &[INTERP]);
+    let entry = only_file(folder.path());
+    let mut flipped = fs::read(&entry).unwrap();
+    flipped[100] ^= 1;
+    for contents in [&flipped[..], &flipped[..50], &[]] {
+        fs::write(&entry, contents).unwrap();
+        assert_eq!([(); 2].map(|()| compilations(machine, &cache, &[INTERP])), [1, 0]);
+    }
+    fs::set_permissions(&entry, fs::Permissions::from_mode(0o666)).unwrap();
+    assert_eq!(compilations(machine, &cache, &[INTERP]), 1);
+    // Not even root can make a folder inside a file.
+    assert_eq!(compilations(machine, &KernelCache::new(entry.join("folder"), 1 << 30), &[INTERP]), 1);
+}
+
+fn the_cache_stays_within_its_size(machine: &Arc<Machine>) {
+    let folder = tempfile::tempdir().unwrap();
+    let unbounded = KernelCache::new(folder.path(), u64::MAX);
+    compilations(machine, &unbounded, &[INTERP, GRAD]);
+    let cache = KernelCache::new(folder.path(), unbounded.usage().unwrap().bytes - 1);
+    cache.clear().unwrap();
+    compilations(machine, &cache, &[INTERP, GRAD]);
+    assert_eq!(cache.usage().unwrap().entries, 1);
+    assert_eq!(compilations(machine, &cache, &[GRAD]), 0);
+}
+
+fn the_emulator_notices_a_missing_barrier(machine: &Arc<Machine>) {
+    let run = |edit| {
+        let context = Emulated::context(machine, Watched(Arc::default(), edit), None);
+        let output = context.vector(F64, 64 * 40)?;
+        basis(&context).apply(INTERP, 40, Some(&context.vector_from(&[1.0; 27 * 40])?), &output)?;
+        Ok(output.read::<f64>()?.iter().all(|value| (value - 1.0).abs() < 1e-14))
+    };
+    assert!(run(str::to_owned).unwrap());
+    assert!(!run(|source| source.replacen("  __syncthreads();\n", "", 1)).unwrap());
+    let divergent: Result<bool> =
+        run(|source| source.replacen("  __syncthreads();\n", "  if (threadIdx.x) __syncthreads();\n", 1));
+    refused(divergent, ErrorKind::Device, "diverge");
+}

@@ -1,0 +1,54 @@
+// The GPU dialect, for g++. It includes nothing, so that a kernel compiles quickly.
+
+#define __device__
+#define __global__
+#define __shared__
+#define __constant__
+#define __forceinline__ inline
+#define __launch_bounds__(...)
+#define __syncthreads() emulated->barrier(emulated, __LINE__)
+#define shared_memory (*emulated_shared_memory)
+#define threadIdx (emulated->thread)
+#define blockIdx (emulated->block)
+#define gridDim (emulated->grid)
+
+// `Thread` in kernel.rs.
+struct Emulated {
+  struct { unsigned x; } thread, block, grid;
+  void (*barrier)(Emulated *, unsigned line);
+  void (*start_copy)(Emulated *, void *target, const void *source, unsigned long bytes);
+  void (*finish_copies)(Emulated *);
+};
+
+#define EMULATED_EXPORT extern "C" __attribute__((visibility("default")))
+EMULATED_EXPORT Emulated *emulated;
+EMULATED_EXPORT double (*emulated_shared_memory)[];
+Emulated *emulated;
+double (*emulated_shared_memory)[];
+
+inline float fabs(float x) { return __builtin_fabsf(x); }
+inline double fabs(double x) { return __builtin_fabs(x); }
+inline double fmax(double x, double y) { return __builtin_fmax(x, y); }
+inline double hypot(double x, double y) { return __builtin_hypot(x, y); }
+inline bool isinf(double x) { return __builtin_isinf(x); }
+
+// Follows the kernel's source. It exports a launcher, and each parameter's size, negated for a pointer.
+#define EMULATED_ENTRY(kernel)                                                                \
+  EMULATED_EXPORT void emulated_run(void **arguments) { emulated_call(kernel, arguments); }   \
+  EMULATED_EXPORT const int *emulated_parameters() { return emulated_sizes(kernel); }
+
+template <class T> constexpr int emulated_size = sizeof(T);
+template <class T> constexpr int emulated_size<T *> = -int(sizeof(T *));
+
+template <class... T>
+const int *emulated_sizes(void (*)(T...)) {
+  static const int sizes[] = {emulated_size<T>..., 0};
+  return sizes;
+}
+
+template <class... T>
+void emulated_call(void (*kernel)(T...), void **arguments) {
+  // Braces evaluate in order.
+  struct Call { Call(void (*kernel)(T...), T... values) { kernel(values...); } };
+  Call{kernel, *static_cast<T *>(*arguments++)...};
+}
