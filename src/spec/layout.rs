@@ -18,6 +18,7 @@ pub enum Layout {
     ElementFastest = 2,
 }
 
+/// cbindgen:ignore
 impl Layout {
     /// Every layout.
     pub const ALL: [Self; 3] = [Self::ElementMajor, Self::ComponentMajor, Self::ElementFastest];

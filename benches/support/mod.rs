@@ -1,0 +1,81 @@
+//! What the benchmarks share: inputs, the stopwatch and the report.
+#![allow(dead_code)]
+
+use std::error::Error;
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
+use std::time::Instant;
+
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
+use rayon::prelude::*;
+use sumfact::{BasisTask, Modes, Scalar};
+
+pub type Outcome<T = ()> = Result<T, Box<dyn Error + Send + Sync>>;
+
+pub const TASKS: [(&str, BasisTask); 4] = [
+    ("interp", BasisTask::forward(Modes::INTERP)),
+    ("interpT", BasisTask::transposed(Modes::INTERP)),
+    ("grad", BasisTask::forward(Modes::GRAD)),
+    ("gradT", BasisTask::transposed(Modes::GRAD)),
+];
+
+pub fn random<T: Scalar>(len: usize) -> Vec<T> {
+    let mut values = vec![T::zero(); len];
+    values.par_chunks_mut(1 << 16).enumerate().for_each(|(seed, chunk)| {
+        let mut rng = SmallRng::seed_from_u64(seed as u64);
+        chunk.fill_with(|| T::narrow((rng.random::<f64>() - 0.5).into()));
+    });
+    values
+}
+
+/// The median over batches of the seconds that one call takes. A batch lasts about `batch_seconds`.
+pub fn time(
+    batches: usize,
+    batch_seconds: f64,
+    call: &dyn Fn() -> Outcome,
+    wait: &dyn Fn() -> Outcome,
+) -> Outcome<f64> {
+    let batch = |repeats: u32| -> Outcome<f64> {
+        let start = Instant::now();
+        (0..repeats).try_for_each(|_| call())?;
+        wait()?;
+        Ok(start.elapsed().as_secs_f64() / f64::from(repeats))
+    };
+    wait()?;
+    let repeats = (batch_seconds / batch(1)?).clamp(1.0, 5000.0) as u32;
+    let mut seconds = (0..batches).map(|_| batch(repeats)).collect::<Outcome<Vec<f64>>>()?;
+    seconds.sort_by(f64::total_cmp);
+    Ok(seconds[batches / 2])
+}
+
+pub fn geometric_mean(values: impl IntoIterator<Item = f64>) -> f64 {
+    let logarithms: Vec<f64> = values.into_iter().map(f64::ln).collect();
+    (logarithms.iter().sum::<f64>() / logarithms.len() as f64).exp()
+}
+
+/// A table on standard output, and the same rows as CSV.
+pub struct Report {
+    csv: File,
+    widths: Vec<usize>,
+}
+
+impl Report {
+    pub fn new(csv: &Path, columns: &[(&str, usize)]) -> Outcome<Self> {
+        let csv = File::create(csv).map_err(|cause| format!("cannot write {csv:?}: {cause}"))?;
+        let mut report = Self { csv, widths: columns.iter().map(|&(_, width)| width).collect() };
+        report.row(&columns.iter().map(|&(name, _)| name.to_owned()).collect::<Vec<_>>())?;
+        Ok(report)
+    }
+
+    pub fn row(&mut self, cells: &[String]) -> Outcome {
+        let aligned: Vec<String> =
+            cells.iter().zip(&self.widths).map(|(cell, &width)| format!("{cell:>width$}")).collect();
+        println!("{}", aligned.join(" "));
+        let quoted = |cell: &String| {
+            if cell.contains([',', '"']) { format!("\"{}\"", cell.replace('"', "\"\"")) } else { cell.clone() }
+        };
+        Ok(writeln!(self.csv, "{}", cells.iter().map(quoted).collect::<Vec<_>>().join(","))?)
+    }
+}

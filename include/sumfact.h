@@ -1,0 +1,441 @@
+// The C interface of sumfact. Generated from src/capi: do not edit.
+//
+// Every function may be called from any thread. One that fails returns a sumfact_error, leaves its results and
+// its objects as they were, and keeps a message for sumfact_last_error.
+
+#ifndef SUMFACT_H
+#define SUMFACT_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+// The version of this header's ABI. It changes only if a program built for the old one could break.
+#define SUMFACT_ABI_VERSION 1
+
+// Mode: the values at the points. Combined modes stack their point data in the order of their bits.
+#define SUMFACT_INTERP 1
+
+// Mode: the derivatives at the points, along each reference axis.
+#define SUMFACT_GRAD 2
+
+// Mode: the quadrature weights. They take no input and have no transpose.
+#define SUMFACT_WEIGHT 16
+
+// Flag: from points to nodes, summing over the stacked fields.
+#define SUMFACT_TRANSPOSE 256
+
+// Flag: add to the output rather than overwrite it.
+#define SUMFACT_ADD 512
+
+// The type of a vector's entries.
+enum sumfact_scalar
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : int32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+  // Single precision.
+  SUMFACT_SCALAR_F32 = 0,
+  // Double precision.
+  SUMFACT_SCALAR_F64 = 1,
+  // A pair of single-precision numbers, the real part first.
+  SUMFACT_SCALAR_C32 = 2,
+  // A pair of double-precision numbers, the real part first.
+  SUMFACT_SCALAR_C64 = 3,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum sumfact_scalar sumfact_scalar;
+#else
+typedef int32_t sumfact_scalar;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
+// A family of quadrature rules on [-1, 1].
+enum sumfact_quadrature
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : int32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+  // Gauss-Legendre: Q points are exact to degree 2Q - 1.
+  SUMFACT_QUADRATURE_GAUSS = 0,
+  // Gauss-Lobatto: Q points, the ends among them, are exact to degree 2Q - 3. One point is the midpoint rule.
+  SUMFACT_QUADRATURE_GAUSS_LOBATTO = 1,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum sumfact_quadrature sumfact_quadrature;
+#else
+typedef int32_t sumfact_quadrature;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
+// The order of values in the input and output of a basis. The last index varies fastest.
+//
+// Within an element, x varies fastest. Weights are laid out as points with one component.
+enum sumfact_layout
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : int32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+  // Nodes `[element][component][node]`, points `[dimension][component][element][point]`.
+  SUMFACT_LAYOUT_ELEMENT_MAJOR = 0,
+  // Nodes `[component][element][node]`, points `[dimension][component][element][point]`, as on libCEED's GPU backends.
+  SUMFACT_LAYOUT_COMPONENT_MAJOR = 1,
+  // Nodes `[component][node][element]`, points `[dimension][component][point][element]`, as on libCEED's CPU backends.
+  SUMFACT_LAYOUT_ELEMENT_FASTEST = 2,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum sumfact_layout sumfact_layout;
+#else
+typedef int32_t sumfact_layout;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
+// Where an array lives.
+enum sumfact_memory
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : int32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+  // The CPU's memory.
+  SUMFACT_MEMORY_HOST = 0,
+  // The GPU's memory.
+  SUMFACT_MEMORY_DEVICE = 1,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum sumfact_memory sumfact_memory;
+#else
+typedef int32_t sumfact_memory;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
+// What a lease allows.
+enum sumfact_access
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : int32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+  // Reading, alongside any other readers.
+  SUMFACT_ACCESS_READ = 0,
+  // Writing every entry. The old values are not brought over, and need not exist.
+  SUMFACT_ACCESS_WRITE = 1,
+  // Reading and writing.
+  SUMFACT_ACCESS_READ_WRITE = 2,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum sumfact_access sumfact_access;
+#else
+typedef int32_t sumfact_access;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
+// What a vector does with the caller's array.
+enum sumfact_ownership
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : int32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+  // Copy the values into the array that the vector has in that memory.
+  SUMFACT_OWNERSHIP_COPY = 0,
+  // Use the array until it is taken back or replaced, or the vector is gone.
+  SUMFACT_OWNERSHIP_BORROW = 1,
+  // Use the array and free it: with `free` on the host, and as `cudaFree` or `hipFree` would on the device.
+  SUMFACT_OWNERSHIP_OWN = 2,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum sumfact_ownership sumfact_ownership;
+#else
+typedef int32_t sumfact_ownership;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
+// A vector norm. Complex entries count by their modulus.
+enum sumfact_norm
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : int32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+  // The sum of absolute values.
+  SUMFACT_NORM_ONE = 0,
+  // The Euclidean norm, free of overflow and underflow.
+  SUMFACT_NORM_TWO = 1,
+  // The largest absolute value.
+  SUMFACT_NORM_MAX = 2,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum sumfact_norm sumfact_norm;
+#else
+typedef int32_t sumfact_norm;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
+// The cause of a failure. These values are the status codes of the C ABI and never change.
+enum sumfact_error
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : int32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+  // A required handle or pointer is null.
+  SUMFACT_ERROR_NULL_ARGUMENT = 1,
+  // A handle is of another kind, was destroyed, or never came from this library.
+  SUMFACT_ERROR_INVALID_HANDLE = 2,
+  // An argument is outside its range, or contradicts another.
+  SUMFACT_ERROR_INVALID_ARGUMENT = 3,
+  // An integer is no value of its enum, or has flag bits that mean nothing.
+  SUMFACT_ERROR_UNKNOWN_FLAG = 4,
+  // A vector or array has the wrong length.
+  SUMFACT_ERROR_LENGTH = 5,
+  // The scalar types of the arguments differ.
+  SUMFACT_ERROR_SCALAR_TYPE = 6,
+  // An input and an output share entries.
+  SUMFACT_ERROR_OVERLAP = 7,
+  // A vector is read before it was written.
+  SUMFACT_ERROR_UNINITIALIZED = 8,
+  // A lease on the vector excludes this access.
+  SUMFACT_ERROR_LEASED = 9,
+  // A restore has no matching get.
+  SUMFACT_ERROR_NOT_LEASED = 10,
+  // A vector is destroyed while it is leased.
+  SUMFACT_ERROR_DESTROY_LEASED = 11,
+  // A size does not fit the address space, or is past a stated limit.
+  SUMFACT_ERROR_SIZE_OVERFLOW = 12,
+  // Host or device memory is exhausted.
+  SUMFACT_ERROR_OUT_OF_MEMORY = 13,
+  // A backend's driver, compiler or device is missing.
+  SUMFACT_ERROR_UNAVAILABLE = 14,
+  // The backend has no such facility.
+  SUMFACT_ERROR_UNSUPPORTED = 15,
+  // The objects belong to different contexts.
+  SUMFACT_ERROR_CONTEXT_MISMATCH = 16,
+  // The vector holds no array from the caller in that memory.
+  SUMFACT_ERROR_NOTHING_TO_TAKE = 17,
+  // The call needs the host's part, which a graph capture cannot record.
+  SUMFACT_ERROR_CAPTURING = 18,
+  // A kernel did not compile.
+  SUMFACT_ERROR_COMPILATION = 19,
+  // The GPU driver reported a failure.
+  SUMFACT_ERROR_DEVICE = 20,
+  // A file or thread operation failed.
+  SUMFACT_ERROR_SYSTEM = 21,
+  // A defect in this library.
+  SUMFACT_ERROR_INTERNAL = 22,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum sumfact_error sumfact_error;
+#else
+typedef int32_t sumfact_error;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
+// A tensor-product basis. Each way of applying it is prepared when it is first used.
+typedef struct sumfact_basis sumfact_basis;
+
+// A backend on one device. Its vectors and bases keep it alive, so handles may be destroyed in any order.
+typedef struct sumfact_context sumfact_context;
+
+// An array of one scalar type, whose values move between host and device only when needed.
+typedef struct sumfact_vector sumfact_vector;
+
+// SUMFACT_SUCCESS, or a sumfact_error.
+typedef int32_t sumfact_status;
+
+// The sizes of a tensor-product basis.
+typedef struct {
+  // 1, 2 or 3.
+  size_t dim;
+  // The components of the field.
+  size_t components;
+  // The nodes along one axis.
+  size_t p;
+  // The quadrature points along one axis.
+  size_t q;
+} sumfact_shape;
+
+// A coefficient or result, for any scalar type. For a real vector, the imaginary part is zero.
+typedef struct {
+  // The real part.
+  double re;
+  // The imaginary part.
+  double im;
+} sumfact_number;
+
+// The status of a call that worked.
+#define SUMFACT_SUCCESS 0
+
+
+
+
+
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+// The library's ABI version, to compare with SUMFACT_ABI_VERSION.
+uint32_t sumfact_abi_version(void);
+
+// The library's release, such as "0.1.0".
+const char *sumfact_version(void);
+
+// The message of this thread's latest failure, valid until its next one. Never null.
+const char *sumfact_last_error(void);
+
+// Adds sumfact's resources to the libCEED in this process. Call it before CeedInit; a second call does nothing.
+sumfact_status sumfact_ceed_register(void);
+
+// Creates a basis from copies of its 1D arrays, whose entries are of the type `scalar`: F32 or F64.
+// `interp` and `grad` have q rows of p entries; `points` and `weights` have q entries.
+sumfact_status sumfact_basis_create(sumfact_context *context,
+                                    sumfact_scalar scalar,
+                                    sumfact_shape shape,
+                                    const void *interp,
+                                    const void *grad,
+                                    const void *points,
+                                    const void *weights,
+                                    sumfact_basis **basis);
+
+// Creates the Lagrange basis on p Gauss-Lobatto nodes, evaluated at the q points of a rule on [-1, 1].
+sumfact_status sumfact_basis_create_lagrange(sumfact_context *context,
+                                             sumfact_scalar scalar,
+                                             sumfact_shape shape,
+                                             sumfact_quadrature quadrature,
+                                             sumfact_basis **basis);
+
+// Frees the basis. Null is accepted. A captured graph that uses it must not run afterwards.
+sumfact_status sumfact_basis_destroy(sumfact_basis *basis);
+
+// The sizes.
+sumfact_status sumfact_basis_shape(const sumfact_basis *basis, sumfact_shape *shape);
+
+// Copies out the 1D arrays, laid out as for sumfact_basis_create, as F32 or F64. A null array is left out.
+sumfact_status sumfact_basis_arrays(const sumfact_basis *basis,
+                                    sumfact_scalar scalar,
+                                    void *interp,
+                                    void *grad,
+                                    void *points,
+                                    void *weights);
+
+// The entries that sumfact_basis_apply reads from its input and writes to its output.
+sumfact_status sumfact_basis_lengths(const sumfact_basis *basis,
+                                     uint32_t flags,
+                                     size_t elements,
+                                     size_t *input_length,
+                                     size_t *output_length);
+
+// Applies the basis to a batch of elements. `flags` holds at least one mode. `input` is null for the weights alone.
+// Either vector may be longer than needed: an overwriting transposed application zeroes the output's tail, and
+// every other keeps it.
+sumfact_status sumfact_basis_apply(const sumfact_basis *basis,
+                                   uint32_t flags,
+                                   sumfact_layout layout,
+                                   size_t elements,
+                                   const sumfact_vector *input,
+                                   sumfact_vector *output);
+
+// Opens "auto", "cpu", "cuda" or "hip", with options after a colon, as in "cuda:device=1".
+sumfact_status sumfact_context_create(const char *resource, sumfact_context **context);
+
+// Ends the handle. Null is accepted.
+sumfact_status sumfact_context_destroy(sumfact_context *context);
+
+// The backend's short name, such as "cuda". The text lives as long as the handle.
+sumfact_status sumfact_context_backend(const sumfact_context *context, const char **name);
+
+// The device, and why "auto" passed over any backend. The text lives as long as the handle.
+sumfact_status sumfact_context_description(const sumfact_context *context, const char **description);
+
+// The memory that the backend computes in.
+sumfact_status sumfact_context_memory(const sumfact_context *context, sumfact_memory *memory);
+
+// Queues later calls on a cudaStream_t or hipStream_t, behind the calls made so far. Null is the legacy default
+// stream. The stream must live until it is replaced, or until the context and all of its objects are gone.
+sumfact_status sumfact_context_set_stream(sumfact_context *context, void *stream);
+
+// Waits for all calls made so far.
+sumfact_status sumfact_context_synchronize(sumfact_context *context);
+
+// Creates a vector with no values yet. Memory is allocated on each side when that side is first used.
+sumfact_status sumfact_vector_create(sumfact_context *context,
+                                     sumfact_scalar scalar,
+                                     size_t length,
+                                     sumfact_vector **vector);
+
+// Frees the vector and the arrays that it owns. Null is accepted; a leased vector is refused.
+sumfact_status sumfact_vector_destroy(sumfact_vector *vector);
+
+// The number of entries.
+sumfact_status sumfact_vector_length(const sumfact_vector *vector, size_t *length);
+
+// The type of the entries.
+sumfact_status sumfact_vector_scalar(const sumfact_vector *vector, sumfact_scalar *scalar);
+
+// Leases the array in either memory until sumfact_vector_restore. There are any number of readers, or one writer.
+// `scalar` is the type that the caller takes the entries for. A device array is ready for work queued on the
+// context's stream; the call does not wait for it.
+sumfact_status sumfact_vector_get(sumfact_vector *vector,
+                                  sumfact_scalar scalar,
+                                  sumfact_memory memory,
+                                  sumfact_access access,
+                                  void **array);
+
+// Ends one lease.
+sumfact_status sumfact_vector_restore(sumfact_vector *vector);
+
+// Sets the values from an array of the vector's length. After a failure, the array is still the caller's.
+// A borrowed or owned array is touched only under a lease from then on. A device array outlives the work queued
+// on it.
+sumfact_status sumfact_vector_set(sumfact_vector *vector,
+                                  sumfact_scalar scalar,
+                                  sumfact_memory memory,
+                                  sumfact_ownership ownership,
+                                  const void *array);
+
+// Takes back a borrowed or owned array, holding the vector's current values. The caller then frees it.
+// The vector keeps its values only if they are also in the other memory.
+sumfact_status sumfact_vector_take(sumfact_vector *vector, sumfact_scalar scalar, sumfact_memory memory, void **array);
+
+// Brings the values into one memory now, rather than at their next use there.
+sumfact_status sumfact_vector_sync(sumfact_vector *vector, sumfact_memory memory);
+
+// Sets every entry.
+sumfact_status sumfact_vector_fill(sumfact_vector *vector, sumfact_number value);
+
+// vector = x
+sumfact_status sumfact_vector_copy(sumfact_vector *vector, const sumfact_vector *x);
+
+// vector = alpha vector
+sumfact_status sumfact_vector_scale(sumfact_vector *vector, sumfact_number alpha);
+
+// vector = alpha x + vector
+sumfact_status sumfact_vector_axpy(sumfact_vector *vector, sumfact_number alpha, const sumfact_vector *x);
+
+// vector = alpha x + beta vector
+sumfact_status sumfact_vector_axpby(sumfact_vector *vector,
+                                    sumfact_number alpha,
+                                    const sumfact_vector *x,
+                                    sumfact_number beta);
+
+// vector = x y, entry by entry. Either input may be the vector itself.
+sumfact_status sumfact_vector_pointwise_product(sumfact_vector *vector,
+                                                const sumfact_vector *x,
+                                                const sumfact_vector *y);
+
+// Inverts every entry. Zeros stay zero.
+sumfact_status sumfact_vector_reciprocal(sumfact_vector *vector);
+
+// The sum of conj(x) y, accumulated in double precision. It waits for the device.
+sumfact_status sumfact_vector_dot(const sumfact_vector *x, const sumfact_vector *y, sumfact_number *result);
+
+// A norm, accumulated in double precision. It waits for the device.
+sumfact_status sumfact_vector_norm(const sumfact_vector *vector, sumfact_norm norm, double *result);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif  // __cplusplus
+
+#endif  /* SUMFACT_H */

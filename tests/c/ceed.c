@@ -1,0 +1,161 @@
+// The plugin against libCEED's reference backend, registered by a call: ceed LIBRARY RESOURCE
+#include <ceed.h>
+#include <ceed/backend.h>
+#include <sumfact.h>
+
+#include "check.h"
+
+#define TOLERANCE (2000 * CEED_EPSILON)
+#define OK(call) CHECK((call) == 0)
+
+static Ceed ceed, reference;
+static CeedMemType memory;
+
+static CeedVector random_vector(Ceed owner, CeedSize length) {
+  CeedVector vector;
+  CeedScalar *array;
+  OK(CeedVectorCreate(owner, length, &vector));
+  OK(CeedVectorGetArrayWrite(vector, CEED_MEM_HOST, &array));
+  for (CeedSize i = 0; i < length; i++) array[i] = random_value();
+  OK(CeedVectorRestoreArray(vector, &array));
+  return vector;
+}
+
+static double entry(CeedVector vector, CeedSize index) {
+  const CeedScalar *array;
+  OK(CeedVectorGetArrayRead(vector, CEED_MEM_HOST, &array));
+  const double value = array[index];
+  OK(CeedVectorRestoreArrayRead(vector, &array));
+  return value;
+}
+
+static void fails_with(int status, const char *words) {
+  const char *message;
+  CeedGetErrorMessage(ceed, &message);
+  if (status == 0 || !strstr(message, words)) fprintf(stderr, "expected \"%s\", got %d: %s\n", words, status, message), exit(1);
+}
+
+// Where our resource keeps the value that a CPU backend keeps at `index`.
+static CeedSize ours(CeedSize index, CeedSize elements, CeedSize size) {
+  const CeedSize within = index % (elements * size);
+  return memory == CEED_MEM_HOST ? index : index - within + within % elements * size + within / elements;
+}
+
+// The vectors belong to `owner`, which need not be our resource.
+static void compare_basis(Ceed owner, CeedInt dim, CeedInt P, CeedInt Q, CeedEvalMode mode, CeedTransposeMode transposed) {
+  enum { ELEMENTS = 13, COMPONENTS = 2 };
+  const CeedSize sizes[] = {CeedIntPow(P, dim), CeedIntPow(Q, dim)};
+  const CeedSize blocks[] = {COMPONENTS, mode == CEED_EVAL_WEIGHT ? 1 : COMPONENTS * (mode == CEED_EVAL_GRAD ? dim : 1)};
+  const CeedSize in_length = ELEMENTS * blocks[transposed] * sizes[transposed];
+  const CeedSize out_length = ELEMENTS * blocks[!transposed] * sizes[!transposed];
+  CeedVector in[] = {random_vector(reference, in_length), random_vector(owner, in_length)}, out[2];
+  CeedScalar *array;
+  OK(CeedVectorGetArray(in[1], CEED_MEM_HOST, &array));
+  for (CeedSize i = 0; i < in_length; i++) array[ours(i, ELEMENTS, sizes[transposed])] = entry(in[0], i);
+  OK(CeedVectorRestoreArray(in[1], &array));
+
+  for (int side = 0; side < 2; side++) {
+    CeedBasis basis;
+    OK(CeedBasisCreateTensorH1Lagrange(side ? ceed : reference, dim, COMPONENTS, P, Q, CEED_GAUSS, &basis));
+    OK(CeedVectorCreate(side ? owner : reference, out_length, &out[side]));
+    OK(CeedVectorSetValue(out[side], NAN));
+    OK(CeedBasisApply(basis, ELEMENTS, transposed, mode, mode == CEED_EVAL_WEIGHT ? CEED_VECTOR_NONE : in[side], out[side]));
+    OK(CeedBasisDestroy(&basis));
+  }
+  for (CeedSize i = 0; i < out_length; i++) {
+    CHECK(fabs(entry(out[1], ours(i, ELEMENTS, sizes[!transposed])) - entry(out[0], i)) < TOLERANCE);
+  }
+  for (int side = 0; side < 2; side++) OK(CeedVectorDestroy(&in[side])), OK(CeedVectorDestroy(&out[side]));
+}
+
+static void vectors(void) {
+  CeedScalar lent[] = {1, -2, 0}, *taken, norm;
+  const CeedScalar *readers[2];
+  CeedVector x, y;
+  OK(CeedVectorCreate(ceed, 3, &x)), OK(CeedVectorCreate(ceed, 3, &y));
+  OK(CeedVectorSetArray(x, CEED_MEM_HOST, CEED_USE_POINTER, lent));
+  OK(CeedVectorSetValue(y, 1));
+  OK(CeedVectorAXPBY(y, 2, 3, x));
+  CHECK(entry(y, 0) == 5 && entry(y, 1) == -1);
+  OK(CeedVectorAXPY(y, -1, x));
+  OK(CeedVectorPointwiseMult(x, x, y));
+  OK(CeedVectorReciprocal(x));
+  OK(CeedVectorNorm(x, CEED_NORM_MAX, &norm));
+  for (int i = 0; i < 2; i++) OK(CeedVectorGetArrayRead(x, i ? memory : CEED_MEM_HOST, &readers[i]));
+  for (int i = 0; i < 2; i++) OK(CeedVectorRestoreArrayRead(x, &readers[i]));
+  OK(CeedVectorScale(x, 4));
+  OK(CeedVectorTakeArray(x, CEED_MEM_HOST, &taken));
+  CHECK(taken == lent && lent[0] == 1 && lent[1] == -2 && lent[2] == 0 && norm == 0.5);
+  if (memory == CEED_MEM_HOST) fails_with(CeedVectorSyncArray(y, CEED_MEM_DEVICE), "Can only provide HOST memory");
+  OK(CeedVectorDestroy(&x)), OK(CeedVectorDestroy(&y));
+}
+
+// An operator keeps a copy of a passive input until libCEED's count of writes changes.
+static void operators_see_every_write(void) {
+  enum { Q = 3 };
+  CeedBasis basis;
+  CeedElemRestriction nodes, points;
+  CeedQFunction function;
+  CeedOperator op;
+  CeedVector ones = random_vector(ceed, 2), result = random_vector(ceed, 2), weights = random_vector(ceed, Q);
+  CeedScalar sum;
+  OK(CeedBasisCreateTensorH1Lagrange(ceed, 1, 1, 2, Q, CEED_GAUSS, &basis));
+  OK(CeedElemRestrictionCreate(ceed, 1, 2, 1, 1, 2, CEED_MEM_HOST, CEED_COPY_VALUES, (CeedInt[]){0, 1}, &nodes));
+  OK(CeedElemRestrictionCreate(ceed, 1, Q, 1, 1, Q, CEED_MEM_HOST, CEED_COPY_VALUES, (CeedInt[]){2, 1, 0}, &points));
+  OK(CeedQFunctionCreateInteriorByName(ceed, "MassApply", &function));
+  OK(CeedOperatorCreate(ceed, function, CEED_QFUNCTION_NONE, CEED_QFUNCTION_NONE, &op));
+  OK(CeedOperatorSetField(op, "u", nodes, basis, CEED_VECTOR_ACTIVE));
+  OK(CeedOperatorSetField(op, "qdata", points, CEED_BASIS_NONE, weights));
+  OK(CeedOperatorSetField(op, "v", nodes, basis, CEED_VECTOR_ACTIVE));
+  OK(CeedVectorSetValue(ones, 1));
+  for (int step = 0; step < 4; step++) {
+    if (step % 2) OK(CeedVectorScale(weights, 3));
+    else OK(CeedBasisApply(basis, 1, CEED_NOTRANSPOSE, CEED_EVAL_WEIGHT, CEED_VECTOR_NONE, weights));
+    OK(CeedOperatorApply(op, ones, result, CEED_REQUEST_IMMEDIATE));
+    OK(CeedVectorNorm(result, CEED_NORM_1, &sum));
+    CHECK(fabs(sum - (step % 2 ? 6 : 2)) < TOLERANCE);
+  }
+
+  const CeedScalar *reader;
+  CeedVector both = random_vector(ceed, 2 * Q);
+  fails_with(CeedBasisApply(basis, 1, CEED_NOTRANSPOSE, CEED_EVAL_INTERP, both, both), "same vector");
+  fails_with(CeedBasisApply(basis, 1, CEED_NOTRANSPOSE, CEED_EVAL_DIV, ones, weights), "evaluation mode");
+  OK(CeedVectorGetArrayRead(weights, CEED_MEM_HOST, &reader));
+  fails_with(CeedBasisApply(basis, 1, CEED_NOTRANSPOSE, CEED_EVAL_INTERP, ones, weights), "leased");
+  OK(CeedVectorRestoreArrayRead(weights, &reader));
+  CHECK(fabs(entry(weights, 1) - 8.0 / 3) < TOLERANCE);
+
+  OK(CeedOperatorDestroy(&op)), OK(CeedQFunctionDestroy(&function)), OK(CeedBasisDestroy(&basis));
+  OK(CeedElemRestrictionDestroy(&nodes)), OK(CeedElemRestrictionDestroy(&points));
+  OK(CeedVectorDestroy(&ones)), OK(CeedVectorDestroy(&result)), OK(CeedVectorDestroy(&weights)), OK(CeedVectorDestroy(&both));
+}
+
+int main(int argc, char **argv) {
+  CHECK(argc == 3 && (library = dlopen(argv[1], RTLD_NOW | RTLD_LOCAL)));
+  // More registrations than libCEED has room for.
+  for (int i = 0; i < 20; i++) OK(SUMFACT(ceed_register)());
+  OK(dlclose(library));
+
+  const char *resource;
+  OK(CeedInit("/cpu/self", &reference));
+  OK(CeedGetResource(reference, &resource));
+  CHECK(!strstr(resource, "sumfact"));
+  OK(CeedDestroy(&reference));
+
+  OK(CeedInit("/cpu/self/ref/serial", &reference));
+  OK(CeedInit(argv[2], &ceed));
+  OK(CeedSetErrorHandler(ceed, CeedErrorStore));
+  OK(CeedGetPreferredMemType(ceed, &memory));
+  CHECK(memory == (strncmp(argv[2], "/gpu", 4) ? CEED_MEM_HOST : CEED_MEM_DEVICE));
+
+  for (CeedInt dim = 1; dim <= 3; dim++) {
+    const Ceed owner = dim == 2 ? reference : ceed;
+    compare_basis(owner, dim, 3, 2, CEED_EVAL_WEIGHT, CEED_NOTRANSPOSE);
+    for (int task = 0; task < 4; task++) {
+      compare_basis(owner, dim, 4, dim == 1 ? 2 : 5, task / 2 ? CEED_EVAL_GRAD : CEED_EVAL_INTERP, task % 2);
+    }
+  }
+  vectors();
+  operators_see_every_write();
+  return CeedDestroy(&ceed) || CeedDestroy(&reference);
+}

@@ -1,0 +1,36 @@
+//! The committed header is what cbindgen makes of the source. `UPDATE_HEADER=1 cargo test --test header` renews it.
+
+use std::path::Path;
+
+#[test]
+fn the_header_is_current() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let config = cbindgen::Config::from_file(root.join("src/capi/cbindgen.toml")).unwrap();
+    let mut generated = Vec::new();
+    cbindgen::Builder::new()
+        .with_config(config)
+        .with_src(root.join("src/lib.rs"))
+        .generate()
+        .unwrap()
+        .write(&mut generated);
+
+    let path = root.join("include/sumfact.h");
+    if std::env::var_os("UPDATE_HEADER").is_some() {
+        std::fs::write(&path, &generated).unwrap();
+    }
+    assert!(
+        std::fs::read(path).unwrap() == generated,
+        "include/sumfact.h is stale; run this test with UPDATE_HEADER=1"
+    );
+}
+
+#[test]
+fn the_header_declares_only_sumfact_names() {
+    for line in include_str!("../include/sumfact.h").lines() {
+        let name = line.strip_prefix("#define ").or(line.strip_prefix("typedef struct ").filter(|&rest| rest != "{"));
+        assert!(
+            name.is_none_or(|name| name.starts_with("SUMFACT_") || name.starts_with("sumfact_") && !name.contains('{')),
+            "{line}"
+        );
+    }
+}
