@@ -8,7 +8,7 @@ use super::api::{CeedBasis, CeedVector, Object, api, destroy, query};
 use super::operand::{announce_write, native, with_host_array};
 use crate::boundary::array;
 use crate::error::{Result, ensure, error};
-use crate::{Access, Basis, BasisShape, BasisSpec, BasisTask, Modes, Scalar};
+use crate::{Access, Basis, BasisShape, BasisSpec, BasisTask, Memory, Modes, Scalar, Vector};
 
 struct Adapted {
     basis: Basis,
@@ -56,6 +56,13 @@ pub(super) unsafe extern "C" fn create<T: Scalar>(
     })
 }
 
+/// In 1.0, the delegate's operator lends host arrays to our vectors an element at a time, and then reads those
+/// arrays with no word to us.
+fn is_delegates_element(elements: usize, input: Option<&Vector>, output: &Vector) -> bool {
+    let is_lent = |vector: &Vector| vector.is_borrowing(Memory::Host);
+    elements == 1 && output.context().memory() == Memory::Device && (is_lent(output) || input.is_some_and(is_lent))
+}
+
 unsafe extern "C" fn apply<T: Scalar, const ADD: bool>(
     handle: CeedBasis,
     elements: i32,
@@ -86,7 +93,9 @@ unsafe extern "C" fn apply<T: Scalar, const ADD: bool>(
         ensure!(input != Some(output) || elements == 0, Overlap, "input and output are the same vector");
 
         let native_input = input.map_or(Some(None), |input| native(ceed, input).map(Some));
-        if let (Some(input), Some(target)) = (native_input, native(ceed, output)) {
+        if let (Some(input), Some(target)) = (native_input, native(ceed, output))
+            && !is_delegates_element(elements, input, target)
+        {
             adapted.basis.apply(task, elements, input, target)?;
             return if target.is_written() { announce_write(output) } else { Ok(()) };
         }

@@ -61,13 +61,21 @@ impl LaunchCase {
     pub fn rule(self, device: &Capabilities) -> LaunchShape {
         let side = self.p.max(self.q);
         let (lines, bytes) = (side.pow(self.dim as u32 - 1), side.pow(self.dim as u32) * self.scalar.size());
-        let mut elements = (8192 / bytes).max(1);
+        let mut elements = (if self.grad && self.dim > 1 { 4096 } else { 8192 } / bytes).max(1);
         if self.element_fastest {
             elements = elements.max(32 / self.scalar.size()).next_power_of_two();
         }
-        let threads = (elements * lines).next_multiple_of(device.wave_width).min(256);
-        let staged = if self.element_fastest { 0 } else { self.dim };
-        LaunchShape { elements, threads, staged_input_axes: staged.min(2), staged_output_axes: staged }
+        // The lines are shared evenly, so that no round is nearly empty.
+        let rounds = (elements * lines).div_ceil(if elements > 1 { 256 } else { 512 });
+        let threads = (elements * lines).div_ceil(rounds).next_multiple_of(device.wave_width).max(128);
+        // Lines along the last axis, where the nodes are read or written, are coalesced as they lie.
+        let on_nodes = usize::from(self.dim == 1);
+        let (staged_input_axes, staged_output_axes) = match (self.element_fastest, self.transposed) {
+            (true, _) => (0, 0),
+            (false, false) => (on_nodes, self.dim),
+            (false, true) => (1, on_nodes),
+        };
+        LaunchShape { elements, threads, staged_input_axes, staged_output_axes }
     }
 }
 
