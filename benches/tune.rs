@@ -172,7 +172,7 @@ fn searches(options: &Options, scalar: ScalarType, device: &Capabilities) -> Out
         {
             let spec =
                 BasisSpec::lagrange(scalar, BasisShape { dim, components: 1, p: degree + 1, q }, Quadrature::Gauss)?;
-            let elements = options.points / spec.shape().points().max(spec.shape().nodes()) * 8 / scalar.size();
+            let elements = options.points / spec.shape().points().max(spec.shape().nodes()) / scalar.size() * 8;
             for task in options.layouts.iter().flat_map(|&layout| TASKS.map(|(_, task)| task.with_layout(layout))) {
                 let rule = LaunchCase::new(&spec, task).rule(device);
                 searches.push(Search {

@@ -15,8 +15,8 @@ use crate::spec::{BasisShape, BasisSpec, BasisTask, Batch, InstructionSet};
 
 /// A batch that moves more than this does not stay in the last-level cache, so its output bypasses it.
 const STREAMING_BYTES: usize = 24 << 20;
-/// A batch that moves less than this is likely in the core's own cache, and needs no prefetching.
-const PREFETCHING_BYTES: usize = 512 << 10;
+/// A batch that moves less than this is near enough to the core that prefetching only costs time.
+const PREFETCHING_BYTES: usize = 2 << 20;
 /// Scratch for a whole pack of elements is always acceptable up to this size.
 const SMALL_SCRATCH: usize = 4 << 20;
 
@@ -60,8 +60,9 @@ impl<T: Real> BasisKernel for Contractions<T> {
         let tiles = (packed_tiles + usize::from(packed < batch.elements)) * batch.components;
 
         let is_aligned = output.addr().is_multiple_of(CACHE_LINE) && packed == batch.elements;
-        let streams =
-            bytes > STREAMING_BYTES && !self.task.add && plan.lanes() > 1 && batch.output.element == 1 && is_aligned;
+        let output_entries = if self.task.transposed { self.shape.nodes() } else { self.shape.points() };
+        let can_stream = if batch.output.element == 1 { is_aligned } else { batch.output.element == output_entries };
+        let streams = bytes > STREAMING_BYTES && !self.task.add && plan.lanes() > 1 && can_stream;
         let (input, output) = (Shared::<T>::new(input), Shared::<T>::new(output));
         let tile = |index: usize| {
             let (column, component) = (index / batch.components, index % batch.components);

@@ -53,6 +53,35 @@ pub(super) unsafe fn stage<S: Isa, T: Real, const MOVE: u8>(staging: &Staging<T>
     );
 }
 
+/// Copies that many entries from the first array to the second. Safe to call if the instruction set is present,
+/// a pack is a cache line, and the arrays are disjoint.
+pub(super) type StreamFn<T> = unsafe fn(*const T, *mut T, usize);
+
+/// Copies with every whole cache line bypassing the caches.
+///
+/// # Safety
+/// See [`StreamFn`].
+pub(super) unsafe fn stream<S: Isa, T: Real>(source: *const T, target: *mut T, len: usize) {
+    let lanes = Pack::<S, T>::LANES;
+    let head = target.align_offset(size_of::<Pack<S, T>>()).min(len);
+    let tail = len - (len - head) % lanes;
+    // SAFETY: `StreamFn` requires the instruction set and the arrays, and the packs after the head are aligned.
+    unsafe {
+        let simd = S::assume();
+        target.copy_from_nonoverlapping(source, head);
+        vectorized(
+            simd,
+            #[inline(always)]
+            move || {
+                for index in (head..tail).step_by(lanes) {
+                    Pack::load(simd, source.add(index)).stream(target.add(index));
+                }
+            },
+        );
+        target.add(tail).copy_from_nonoverlapping(source.add(tail), len - tail);
+    }
+}
+
 /// # Safety
 /// As for [`StageFn`], with one pack's elements or fewer.
 #[inline(always)]

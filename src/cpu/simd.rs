@@ -264,6 +264,7 @@ real!(f64, f64s: splat_f64s add_f64s sub_f64s mul_f64s mul_add_e_f64s partial_lo
 
 /// The same node or point of [`Pack::LANES`] elements.
 #[derive(Clone, Copy)]
+#[repr(C)]
 pub(crate) struct Pack<S: Isa, T: Real> {
     simd: S,
     vectors: S::Line<T::Vector<S>>,
@@ -277,15 +278,6 @@ impl<S: Isa, T: Real> Pack<S, T> {
     #[inline(always)]
     pub(crate) fn splat(simd: S, value: T) -> Self {
         Self { simd, vectors: S::repeat(T::splat(simd, value)) }
-    }
-
-    /// `self factor + addend`
-    #[inline(always)]
-    pub(crate) fn mul_add(mut self, factor: Self, addend: Self) -> Self {
-        for i in 0..S::VECTORS {
-            self.vectors[i] = T::fused(self.simd, self.vectors[i], factor.vectors[i], addend.vectors[i]);
-        }
-        self
     }
 
     /// # Safety

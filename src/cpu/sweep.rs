@@ -13,13 +13,6 @@ pub(super) struct Lines<T> {
     pub(super) across: [usize; 3],
 }
 
-impl<T> Lines<T> {
-    #[inline(always)]
-    fn line(&self, index: [usize; 3]) -> *mut T {
-        self.start.wrapping_add(index[0] * self.across[0] + index[1] * self.across[1] + index[2] * self.across[2])
-    }
-}
-
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Store {
     Set,
@@ -37,12 +30,11 @@ pub(super) struct Sweep<'a, T> {
     pub(super) target: Lines<T>,
     pub(super) addend: Option<Lines<T>>,
     pub(super) store: Store,
-    /// As [`Factor::coefficients`] lays them out.
+    /// From [`prepare`].
     pub(super) coefficients: &'a [T],
-    pub(super) is_odd: bool,
     pub(super) inputs: usize,
     pub(super) outputs: usize,
-    /// Aligned room for one line, if it is too long for registers.
+    /// Room for one line of results, if it is too long for registers.
     pub(super) spill: *mut T,
     /// Cache lines to prefetch while computing, so that memory and arithmetic overlap.
     pub(super) upcoming: &'a [*const u8],
@@ -53,34 +45,76 @@ pub(super) type SweepFn<T> = unsafe fn(&Sweep<T>);
 
 const COPY: u8 = 0;
 const DENSE: u8 = 1;
-const FOLDED: u8 = 2;
+const EVEN: u8 = 2;
+const ODD: u8 = 3;
 /// Stands for a size that is known only at run time.
 const ANY: usize = 0;
+/// The most results that are summed in registers.
+const MAX_BLOCK: usize = 17;
+/// The results that are summed together when there are more.
+const BLOCK: usize = 8;
 
-/// The most specialised function for a matrix, or for a copy.
-pub(super) fn select<S: Isa, T: Real>(factor: Option<&Factor>) -> SweepFn<T> {
-    let Some(factor) = factor else { return sweep::<S, T, COPY, ANY, ANY> };
-    let (size, mirrored) = ((factor.matrix.cols, factor.matrix.rows), factor.structure != Structure::Dense);
+/// The sums in a block: those that a mirrored row and its image share, and those on which they differ in sign.
+const fn block_sums(kind: u8, m: usize) -> [usize; 2] {
+    let results = if m == ANY { BLOCK } else { m };
+    if kind == DENSE { [results, 0] } else { [results.div_ceil(2), results / 2] }
+}
+
+/// The most specialised function for a matrix, or for a copy, and the coefficients in the order that it reads them.
+pub(super) fn prepare<S: Isa, T: Real>(factor: Option<&Factor>) -> (SweepFn<T>, Vec<T>) {
+    match factor.map(|factor| (factor, factor.structure)) {
+        None => (sweep::<S, T, COPY, ANY, ANY>, Vec::new()),
+        Some((factor, Structure::Even)) => specialise::<S, T, EVEN>(factor),
+        Some((factor, Structure::Odd)) => specialise::<S, T, ODD>(factor),
+        Some((factor, _)) => specialise::<S, T, DENSE>(factor),
+    }
+}
+
+fn specialise<S: Isa, T: Real, const KIND: u8>(factor: &Factor) -> (SweepFn<T>, Vec<T>) {
+    let (n, m) = (factor.matrix.cols, factor.matrix.rows);
     macro_rules! table {
         (unrolled: $($small:literal)*; in registers: $($large:literal)*) => {
-            match size {
+            if const { KIND != DENSE } {
                 $(
-                    ($small, m) if mirrored && m + 1 == $small => return sweep::<S, T, FOLDED, $small, { $small - 1 }>,
-                    ($small, $small) if mirrored => return sweep::<S, T, FOLDED, $small, $small>,
-                    ($small, m) if mirrored && m == $small + 1 => return sweep::<S, T, FOLDED, $small, { $small + 1 }>,
+                    let unrolled: [SweepFn<T>; 3] = [
+                        sweep::<S, T, KIND, { $small - 1 }, $small>,
+                        sweep::<S, T, KIND, $small, $small>,
+                        sweep::<S, T, KIND, { $small + 1 }, $small>,
+                    ];
+                    if m == $small && n.abs_diff(m) <= 1 {
+                        return (unrolled[n + 1 - m], arrange(factor, KIND, m));
+                    }
                 )*
-                $(
-                    ($large, _) if mirrored => return sweep::<S, T, FOLDED, $large, ANY>,
-                    ($large, _) => return sweep::<S, T, DENSE, $large, ANY>,
-                )*
-                _ => {}
             }
+            $(
+                if m == $large {
+                    return (sweep::<S, T, KIND, ANY, $large>, arrange(factor, KIND, m));
+                }
+            )*
         };
     }
     if const { Pack::<S, T>::LANES > 1 } {
-        table!(unrolled: 2 3 4 5 6 7 8; in registers: 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17);
+        table!(unrolled: 2 3 4 5 6 7 8 9 10; in registers: 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17);
     }
-    if mirrored { sweep::<S, T, FOLDED, ANY, ANY> } else { sweep::<S, T, DENSE, ANY, ANY> }
+    (sweep::<S, T, KIND, ANY, ANY>, arrange(factor, KIND, ANY))
+}
+
+/// Orders [`Factor::coefficients`] by block, then by column as [`sum_block`] meets them. Rows past the end are zero.
+fn arrange<T: Real>(factor: &Factor, kind: u8, m: usize) -> Vec<T> {
+    let (table, n, [shared, signed]) = (factor.coefficients(), factor.matrix.cols, block_sums(kind, m));
+    let (of_sums, of_differences) = if kind == ODD { (signed, shared) } else { (shared, signed) };
+    let columns: Vec<(usize, usize)> = match kind {
+        DENSE => (0..n).map(|i| (i, shared)).collect(),
+        _ => (0..n).map(|i| if i % 2 == 0 { (i / 2, of_sums) } else { (n - 1 - i / 2, of_differences) }).collect(),
+    };
+    let mut coefficients = Vec::new();
+    for first in (0..table.len() / n).step_by(shared) {
+        for &(column, rows) in &columns {
+            let entry = |row: usize| table.get(row * n + column).copied().unwrap_or(0.0);
+            coefficients.extend((first..first + rows).map(|row| T::narrow(entry(row).into())));
+        }
+    }
+    coefficients
 }
 
 unsafe fn sweep<S: Isa, T: Real, const KIND: u8, const N: usize, const M: usize>(sweep: &Sweep<T>) {
@@ -90,19 +124,32 @@ unsafe fn sweep<S: Isa, T: Real, const KIND: u8, const N: usize, const M: usize>
         simd,
         #[inline(always)]
         move || {
-            // A local copy cannot alias the stores, so its fields stay in registers.
-            let sweep = *sweep;
-            let counts = sweep.counts;
-            let per_line = sweep.upcoming.len().div_ceil(counts[0] * counts[1] * counts[2]);
-            let mut upcoming = sweep.upcoming.iter();
+            // Local copies cannot alias the stores, so they stay in registers.
+            let (mut sweep, mut local) = (*sweep, [[T::zero(); M]; N]);
+            if N != ANY {
+                let count = N / 2 * M + N % 2 * block_sums(KIND, M)[usize::from(KIND == ODD)];
+                local.as_flattened_mut()[..count].copy_from_slice(sweep.coefficients);
+                sweep.coefficients = local.as_flattened();
+            }
+            let (counts, mut upcoming) = (sweep.counts, sweep.upcoming);
+            let per_line = upcoming.len().div_ceil(counts[0] * counts[1] * counts[2]);
+            let arrays = [sweep.source, sweep.target, sweep.addend.unwrap_or(sweep.target)];
             for outer in 0..counts[2] {
                 for middle in 0..counts[1] {
-                    for inner in 0..counts[0] {
-                        for &address in upcoming.by_ref().take(per_line) {
-                            prefetch(address);
+                    let first =
+                        |lines: Lines<T>| lines.start.wrapping_add(outer * lines.across[2] + middle * lines.across[1]);
+                    let mut lines = [first(arrays[0]), first(arrays[1]), first(arrays[2])];
+                    for _ in 0..counts[0] {
+                        if !upcoming.is_empty() {
+                            let (now, later) = upcoming.split_at(per_line.min(upcoming.len()));
+                            now.iter().for_each(|&address| prefetch(address));
+                            upcoming = later;
                         }
                         // SAFETY: `SweepFn` requires that the lines exist.
-                        unsafe { contract_line::<S, T, KIND, N, M>(simd, &sweep, [inner, middle, outer]) };
+                        unsafe { contract_line::<S, T, KIND, N, M>(simd, &sweep, lines) };
+                        for (line, array) in lines.iter_mut().zip(&arrays) {
+                            *line = line.wrapping_add(array.across[0]);
+                        }
                     }
                 }
             }
@@ -110,90 +157,116 @@ unsafe fn sweep<S: Isa, T: Real, const KIND: u8, const N: usize, const M: usize>
     );
 }
 
+/// The whole source is read before the target is written, so they may coincide.
+///
 /// # Safety
-/// The line at `index` exists in the source, the target and any addend.
+/// The lines exist: the source with `n` packs, and the target and any addend with `m`.
 #[inline(always)]
 unsafe fn contract_line<S: Isa, T: Real, const KIND: u8, const N: usize, const M: usize>(
     simd: S,
     sweep: &Sweep<T>,
-    index: [usize; 3],
+    [source, target, addend]: [*mut T; 3],
 ) {
     let (n, m) = (if N == ANY { sweep.inputs } else { N }, if M == ANY { sweep.outputs } else { M });
-    let (source, target) = (sweep.source.line(index), sweep.target.line(index));
-    let zero = Pack::splat(simd, T::zero());
-    let mut registers = [zero; N];
-    let line = if N == ANY { sweep.spill.cast() } else { registers.as_mut_ptr() };
+    let (lanes, width, [shared, signed]) = (Pack::<S, T>::LANES, Pack::<S, T>::WIDTH, block_sums(KIND, M));
+    let mut registers = [Pack::splat(simd, T::zero()); M];
+    let (results, results_along) = match (KIND, M) {
+        (COPY, _) => (source, sweep.source.along),
+        (_, ANY) => (sweep.spill, lanes),
+        _ => (registers.as_mut_ptr().cast::<T>(), lanes),
+    };
+    let rows = match KIND {
+        COPY => 0,
+        DENSE => m,
+        _ => m.div_ceil(2),
+    };
 
-    // SAFETY: the source line has `n` packs and the others `m`. `line` has room for `n`, each written before it
-    // is read, and there are `n` coefficients for each row used.
+    // SAFETY: the caller promises the lines, `results` has room for `m` packs, and `arrange` gave each block its
+    // coefficients.
     unsafe {
-        macro_rules! load {
-            ($i:expr) => {
-                Pack::load(simd, source.add($i * sweep.source.along))
-            };
-        }
-        macro_rules! store {
-            ($j:expr, $value:expr) => {{
-                let (mut value, target): (Pack<S, T>, _) = ($value, target.add($j * sweep.target.along));
-                if let Some(addend) = &sweep.addend {
-                    value = value + Pack::load(simd, addend.line(index).add($j * addend.along));
+        // One vector of the packs at a time leaves the most registers for the sums.
+        for lane in (0..S::VECTORS).map(|vector| vector * width) {
+            let mut coefficients = sweep.coefficients.as_ptr();
+            let result = |row: usize| results.add(row * lanes + lane).cast::<T::Vector<S>>();
+            for first in (0..rows.div_ceil(shared)).map(|block| block * shared) {
+                let sums = sum_block::<S, T, KIND, M>(simd, source.add(lane), sweep.source.along, n, &mut coefficients);
+                for j in 0..shared {
+                    if KIND != DENSE && j < signed && first + j < m / 2 {
+                        result(first + j).write_unaligned(T::sum(simd, sums[j], sums[shared + j]));
+                        result(m - 1 - first - j).write_unaligned(T::difference(simd, sums[j], sums[shared + j]));
+                    } else if first + j < rows {
+                        result(first + j).write_unaligned(sums[j]);
+                    }
                 }
-                match sweep.store {
-                    Store::Set => value.store(target),
-                    Store::Stream => value.stream(target),
-                    Store::Add => (value + Pack::load(simd, target)).store(target),
+            }
+        }
+
+        macro_rules! each_result {
+            ($line:ident by $along:expr, |$result:ident| $body:expr) => {{
+                let mut $line = $line;
+                for j in 0..m {
+                    let $result = results.add(j * results_along);
+                    $body;
+                    $line = $line.wrapping_add($along);
                 }
             }};
         }
-
-        let half = n.div_ceil(2);
-        for i in 0..n {
-            match KIND {
-                COPY => store!(i, load!(i)),
-                FOLDED if i < n / 2 => {
-                    let (low, high) = (load!(i), load!(n - 1 - i));
-                    (*line.add(i), *line.add(n - 1 - i)) = (low + high, low - high);
-                }
-                FOLDED if i >= half => break,
-                _ => *line.add(i) = load!(i),
-            }
+        if let Some(Lines { along, .. }) = sweep.addend {
+            each_result!(addend by along, |result| (Pack::load(simd, result) + Pack::load(simd, addend)).store(result));
         }
-        let rows = match KIND {
-            COPY => 0,
-            FOLDED => m.div_ceil(2),
-            _ => m,
-        };
-        for j in 0..rows {
-            let row = sweep.coefficients.as_ptr().add(j * n);
-            // Two sums keep more multiply-adds in flight even where nothing is folded.
-            let (sums, differences) = (dot(simd, row, line, 0, half), dot(simd, row, line, half, n));
-            store!(j, sums + differences);
-            if KIND == FOLDED && j < m / 2 {
-                store!(m - 1 - j, if sweep.is_odd { differences - sums } else { sums - differences });
+        let along = sweep.target.along;
+        match sweep.store {
+            Store::Set => each_result!(target by along, |result| Pack::load(simd, result).store(target)),
+            Store::Stream => each_result!(target by along, |result| Pack::load(simd, result).stream(target)),
+            Store::Add => {
+                each_result!(target by along, |result| (Pack::load(simd, result) + Pack::load(simd, target)).store(target))
             }
         }
     }
 }
 
+/// The sums of [`block_sums`], one kind after the other, for one vector of a line.
+///
 /// # Safety
-/// `row` and `line` have `end` entries.
+/// The line has `n` vectors, `along` apart, and `coefficients` is at the start of a block.
 #[inline(always)]
-unsafe fn dot<S: Isa, T: Real>(
+unsafe fn sum_block<S: Isa, T: Real, const KIND: u8, const M: usize>(
     simd: S,
-    row: *const T,
-    line: *const Pack<S, T>,
-    start: usize,
-    end: usize,
-) -> Pack<S, T> {
-    if start == end {
-        return Pack::splat(simd, T::zero());
-    }
-    // SAFETY: every index is below `end`.
+    line: *const T,
+    along: usize,
+    n: usize,
+    coefficients: &mut *const T,
+) -> [T::Vector<S>; MAX_BLOCK] {
+    let [shared, signed] = block_sums(KIND, M);
+    let (of_sums, of_differences) =
+        if KIND == ODD { ([shared, shared + signed], [0, shared]) } else { ([0, shared], [shared, shared + signed]) };
+    // Negative zero is the identity, which lets the first multiply-add become a product.
+    let mut sums = [T::splat(simd, T::neg_zero()); MAX_BLOCK];
+    // SAFETY: the caller's promise.
     unsafe {
-        let mut sum = *line.add(start) * Pack::splat(simd, *row.add(start));
-        for i in start + 1..end {
-            sum = (*line.add(i)).mul_add(Pack::splat(simd, *row.add(i)), sum);
+        macro_rules! add_column {
+            ($rows:expr, $value:expr) => {{
+                let value = $value;
+                for j in $rows[0]..$rows[1] {
+                    sums[j] = T::fused(simd, value, T::splat(simd, **coefficients), sums[j]);
+                    *coefficients = coefficients.add(1);
+                }
+            }};
         }
-        sum
+        let load = |entry: *const T| entry.cast::<T::Vector<S>>().read_unaligned();
+        let (mut low, mut high) = (line, line.add((n - 1) * along));
+        for _ in 0..if KIND == DENSE { n } else { n / 2 } {
+            if KIND == DENSE {
+                add_column!(of_sums, load(low));
+            } else {
+                add_column!(of_sums, T::sum(simd, load(low), load(high)));
+                add_column!(of_differences, T::difference(simd, load(low), load(high)));
+            }
+            (low, high) = (low.wrapping_add(along), high.wrapping_sub(along));
+        }
+        if KIND != DENSE && n % 2 == 1 {
+            add_column!(of_sums, load(low));
+        }
     }
+    sums
 }

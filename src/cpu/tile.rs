@@ -1,15 +1,14 @@
 //! Running a schedule on one cache-sized tile of elements.
 
-use super::lanes::{GATHER, SCATTER, SCATTER_ADD, StageFn, Staging, stage};
+use super::lanes::{GATHER, SCATTER, SCATTER_ADD, StageFn, Staging, StreamFn, stage, stream};
 use super::simd::{Isa, Pack, Real};
-use super::sweep::{Lines, Store, Sweep, SweepFn, select};
+use super::sweep::{Lines, Store, Sweep, SweepFn, prepare};
 use crate::host_buffer::CACHE_LINE;
-use crate::spec::matrix::Structure;
 use crate::spec::schedule::{Extents, Place, Schedule, Step};
-use crate::spec::{BasisShape, BasisTask, Batch, Strides};
+use crate::spec::{BasisShape, BasisTask, Batch, Layout, Strides};
 
-/// Small elements are grouped until a cube has about this size, which repays the set-up of each sweep.
-const CUBE_BYTES: usize = 8 << 10;
+/// Small elements are grouped until a cube has about this size, so that memory is read and written in longer runs.
+const CUBE_BYTES: usize = 16 << 10;
 /// Larger tiles would push their own prefetched successor out of the cache.
 const MAX_PREFETCHED_LINES: usize = 1 << 13;
 
@@ -19,7 +18,7 @@ pub(super) struct Tile<T> {
     pub(super) output: *mut T,
     pub(super) elements: usize,
     pub(super) batch: Batch,
-    /// Whether every pack of the output is a whole cache line that should bypass the caches.
+    /// Whether the output bypasses the caches. Then it is one run, or each of its packs is a whole cache line.
     pub(super) streams: bool,
 }
 
@@ -28,7 +27,6 @@ struct Stage<T> {
     step: Step,
     sweep: SweepFn<T>,
     coefficients: Vec<T>,
-    is_odd: bool,
 }
 
 /// Packs in memory: the strides along x, y and z, then between packs of elements.
@@ -47,11 +45,13 @@ struct Side {
 
 /// A schedule prepared for one instruction set.
 ///
-/// Its scratch holds the cubes, one staged input field, one staged output field, one line, and the addresses to prefetch.
+/// Its scratch holds the cubes, one staged input field, one staged output field, the same in the caller's order,
+/// one line, and the addresses to prefetch.
 pub(super) struct Plan<T> {
     stages: Vec<Stage<T>>,
     gather: StageFn<T>,
     scatter: StageFn<T>,
+    stream: StreamFn<T>,
     add: bool,
     lanes: usize,
     packs: usize,
@@ -61,6 +61,7 @@ pub(super) struct Plan<T> {
     /// Where those parts start, in entries, after the cubes.
     staged_input: usize,
     staged_output: usize,
+    ordered_output: usize,
     spill: usize,
     addresses: usize,
     address_capacity: usize,
@@ -69,12 +70,9 @@ pub(super) struct Plan<T> {
 impl<T: Real> Plan<T> {
     pub(super) fn new<S: Isa>(schedule: &Schedule, shape: BasisShape, task: BasisTask) -> Self {
         assert!(S::detect().is_some(), "the plan's functions need the instruction set");
-        let prepare = |&step: &Step| {
-            let factor = step.factor.map(|index| &schedule.factors[index]);
-            let coefficients =
-                factor.iter().flat_map(|factor| factor.coefficients()).map(|value| T::narrow(value.into()));
-            let is_odd = factor.is_some_and(|factor| factor.structure == Structure::Odd);
-            Stage { step, sweep: select::<S, T>(factor), coefficients: coefficients.collect(), is_odd }
+        let stage_of = |&step: &Step| {
+            let (sweep, coefficients) = prepare::<S, T>(step.factor.map(|index| &schedule.factors[index]));
+            Stage { step, sweep, coefficients }
         };
         let nodes = Side { fields: 1, entries: shape.nodes() };
         let points = Side { fields: shape.fields(task.modes), entries: shape.points() };
@@ -83,17 +81,22 @@ impl<T: Real> Plan<T> {
         // Odd strides spread a line over the cache's sets.
         let (lanes, [x, y, z]) = (Pack::<S, T>::LANES, schedule.cube_extents);
         let cube_strides = [1, x | 1, ((x | 1) * y) | 1, ((((x | 1) * y) | 1) * z) | 1].map(|packs| packs * lanes);
-        let packs = (CUBE_BYTES / (cube_strides[3] * size_of::<T>())).max(1);
+        // Long runs matter most where they are scattered, unless several input fields compete for the cache.
+        let is_crowded = task.transposed && input.fields > 1;
+        let cube_bytes = if task.layout == Layout::ElementFastest && !is_crowded { 2 * CUBE_BYTES } else { CUBE_BYTES };
+        let packs = (cube_bytes / (cube_strides[3] * size_of::<T>())).max(1);
         // A single lane reads and writes any layout directly.
         let staged = |side: Side| if lanes > 1 { packs * lanes * side.entries } else { 0 };
         let staged_input = schedule.cubes * packs * cube_strides[3];
         let staged_output = staged_input + staged(input);
-        let spill = staged_output + staged(output);
+        let ordered_output = staged_output + staged(output);
+        let spill = ordered_output + staged(output) + lanes;
         let lines = |side: Side| side.fields * (staged(side) * size_of::<T>() / CACHE_LINE + packs * lanes);
         Self {
-            stages: schedule.steps.iter().map(prepare).collect(),
+            stages: schedule.steps.iter().map(stage_of).collect(),
             gather: stage::<S, T, GATHER>,
             scatter: if task.add { stage::<S, T, SCATTER_ADD> } else { stage::<S, T, SCATTER> },
+            stream: stream::<S, T>,
             add: task.add,
             lanes,
             packs,
@@ -102,6 +105,7 @@ impl<T: Real> Plan<T> {
             cube_strides,
             staged_input,
             staged_output,
+            ordered_output,
             spill,
             addresses: (spill + x * lanes).next_multiple_of(CACHE_LINE),
             address_capacity: Some(lines(input) + lines(output))
@@ -159,7 +163,7 @@ impl<T: Real> Plan<T> {
         };
 
         let mut staged_field = None;
-        for Stage { step, sweep, coefficients, is_odd } in &self.stages {
+        for Stage { step, sweep, coefficients } in &self.stages {
             let source = match step.source {
                 Place::Cube(index) => cube(index),
                 Place::Input(field) | Place::Output(field) => {
@@ -202,7 +206,6 @@ impl<T: Real> Plan<T> {
                 addend: if let Some(Place::Cube(index)) = step.addend { Some(lines(cube(index))) } else { None },
                 store,
                 coefficients,
-                is_odd: *is_odd,
                 inputs: step.source_extents[step.axis],
                 outputs: step.target_extents[step.axis],
                 spill: scratch.wrapping_add(self.spill),
@@ -211,8 +214,15 @@ impl<T: Real> Plan<T> {
             // SAFETY: every view covers the step's extents for the tile's packs, and `new` detected the instructions.
             unsafe {
                 sweep(&arguments);
-                if let Some(output) = to_scatter {
-                    (self.scatter)(&output);
+                match to_scatter {
+                    Some(output) if tile.streams => {
+                        let misalignment = output.array.addr() % CACHE_LINE;
+                        let ordered = scratch.add(self.ordered_output).byte_add(misalignment);
+                        (self.scatter)(&Staging { array: ordered, ..output });
+                        (self.stream)(ordered, output.array, output.elements * output.entries);
+                    }
+                    Some(output) => (self.scatter)(&output),
+                    None => {}
                 }
             }
         }

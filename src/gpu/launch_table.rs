@@ -61,19 +61,26 @@ impl LaunchCase {
     pub fn rule(self, device: &Capabilities) -> LaunchShape {
         let side = self.p.max(self.q);
         let (lines, bytes) = (side.pow(self.dim as u32 - 1), side.pow(self.dim as u32) * self.scalar.size());
-        let mut elements = (if self.grad && self.dim > 1 { 4096 } else { 8192 } / bytes).max(1);
-        if self.element_fastest {
-            elements = elements.max(32 / self.scalar.size()).next_power_of_two();
-        }
+        let (elements, most_threads) = if self.element_fastest {
+            // A block moves runs of its elements, which should fill a cache line, and must fill a sector.
+            let run = |run_bytes: usize| run_bytes / self.scalar.size();
+            let cube_bytes = if self.grad && self.transposed && self.dim == 3 { 16 << 10 } else { 64 << 10 };
+            let wanted = (16384 / bytes).next_power_of_two().max(run(128));
+            (wanted.min(1 << (cube_bytes / bytes).max(1).ilog2()).max(run(32)), 512)
+        } else {
+            let elements = (if self.grad && self.dim == 3 { 4096 } else { 8192 } / bytes).max(1);
+            (elements, if elements > 1 { 256 } else { 512 })
+        };
         // The lines are shared evenly, so that no round is nearly empty.
-        let rounds = (elements * lines).div_ceil(if elements > 1 { 256 } else { 512 });
+        let rounds = (elements * lines).div_ceil(most_threads);
         let threads = (elements * lines).div_ceil(rounds).next_multiple_of(device.wave_width).max(128);
         // Lines along the last axis, where the nodes are read or written, are coalesced as they lie.
         let on_nodes = usize::from(self.dim == 1);
         let (staged_input_axes, staged_output_axes) = match (self.element_fastest, self.transposed) {
-            (true, _) => (0, 0),
+            (true, true) => (0, 0),
+            (true, false) => (0, 1),
             (false, false) => (on_nodes, self.dim),
-            (false, true) => (1, on_nodes),
+            (false, true) => (usize::from(self.dim == 1 || self.scalar == ScalarType::F64), on_nodes),
         };
         LaunchShape { elements, threads, staged_input_axes, staged_output_axes }
     }
