@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use clap::Parser;
 use rayon::prelude::*;
 use sumfact::gpu::cuda::Cuda;
+use sumfact::gpu::hip::Hip;
 use sumfact::gpu::{Capabilities, Gpu, LaunchCase, LaunchShape, LaunchTable, Vendor};
 use sumfact::{
     Access, Basis, BasisShape, BasisSpec, BasisTask, Context, Layout, Memory, Ownership, Quadrature, Scalar,
@@ -137,7 +138,9 @@ impl<T: Scalar> Arrays<T> {
     /// Builds a shape's kernel, which takes most of the time and runs on every core.
     fn candidate<V: Vendor>(&self, search: &Search, shape: LaunchShape) -> Outcome<Candidate> {
         let driver = V::open(None)?;
-        let (compiler, table) = (V::compiler(driver.capabilities())?, LaunchTable::from_iter([(search.case(), shape)]));
+        let (compiler, mut table) =
+            (V::compiler(driver.capabilities())?, LaunchTable::new::<V>(driver.capabilities())?);
+        table.insert(search.case(), shape);
         let context = Context::from_backend(Gpu::new(driver, compiler, None, table));
         let basis = context.basis(search.spec.clone());
         let (input_len, output_len) = basis.lengths(search.task, search.elements)?;
@@ -164,7 +167,7 @@ impl<T: Scalar> Arrays<T> {
     }
 }
 
-fn searches(options: &Options, scalar: ScalarType, device: &Capabilities) -> Outcome<Vec<Search>> {
+fn searches(options: &Options, scalar: ScalarType, table: &LaunchTable) -> Outcome<Vec<Search>> {
     let mut searches = Vec::new();
     for (&dim, &degree) in options.dims.iter().flat_map(|dim| options.degrees.iter().map(move |degree| (dim, degree))) {
         for q in
@@ -174,7 +177,7 @@ fn searches(options: &Options, scalar: ScalarType, device: &Capabilities) -> Out
                 BasisSpec::lagrange(scalar, BasisShape { dim, components: 1, p: degree + 1, q }, Quadrature::Gauss)?;
             let elements = options.points / spec.shape().points().max(spec.shape().nodes()) / scalar.size() * 8;
             for task in options.layouts.iter().flat_map(|&layout| TASKS.map(|(_, task)| task.with_layout(layout))) {
-                let rule = LaunchCase::new(&spec, task).rule(device);
+                let rule = table.rule(LaunchCase::new(&spec, task));
                 searches.push(Search {
                     spec: spec.clone(),
                     task,
@@ -193,7 +196,7 @@ fn searches(options: &Options, scalar: ScalarType, device: &Capabilities) -> Out
 fn tune<V: Vendor, T: Scalar>(options: &Options, table: &mut File, trace: &mut File) -> Outcome {
     let (context, device) = (Context::new(V::NAME)?, V::open(None)?.capabilities().clone());
     let arrays = Arrays::<T>::new(&context, 3 * options.points * 8 / size_of::<T>())?;
-    let mut searches = searches(options, T::TYPE, &device)?;
+    let mut searches = searches(options, T::TYPE, &LaunchTable::new::<V>(&device)?)?;
     for round in 0..5 {
         let shapes_of = |search: &Search| match search.bandwidths.get(&search.best) {
             None => vec![search.rule],
@@ -229,7 +232,7 @@ fn tune<V: Vendor, T: Scalar>(options: &Options, table: &mut File, trace: &mut F
     for search in
         searches.iter().filter(|search| search.bandwidths[&search.best] > WORTHWHILE * search.bandwidths[&search.rule])
     {
-        writeln!(table, "{},{},{}", device.architecture, search.case(), search.best)?;
+        writeln!(table, "{},{},{}", device.processor(), search.case(), search.best)?;
     }
     Ok(())
 }
@@ -238,8 +241,12 @@ fn main() -> Outcome {
     let options = Options::parse();
     let (mut table, mut trace) = (File::create(&options.csv)?, File::create(&options.trace)?);
     writeln!(table, "{}", LaunchTable::HEADER)?;
-    options.scalars.iter().try_for_each(|scalar| match scalar {
-        ScalarType::F32 => tune::<Cuda, f32>(&options, &mut table, &mut trace),
-        _ => tune::<Cuda, f64>(&options, &mut table, &mut trace),
+    let context = Context::new("auto")?;
+    options.scalars.iter().try_for_each(|scalar| match (context.backend_name(), scalar) {
+        ("cuda", ScalarType::F32) => tune::<Cuda, f32>(&options, &mut table, &mut trace),
+        ("cuda", ScalarType::F64) => tune::<Cuda, f64>(&options, &mut table, &mut trace),
+        ("hip", ScalarType::F32) => tune::<Hip, f32>(&options, &mut table, &mut trace),
+        ("hip", ScalarType::F64) => tune::<Hip, f64>(&options, &mut table, &mut trace),
+        _ => Err(format!("there are no {scalar} kernels to tune on {}", context.description()).into()),
     })
 }

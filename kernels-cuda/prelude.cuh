@@ -1,8 +1,5 @@
 // What the portable kernels need from NVIDIA's dialect.
 
-// Declares a table of matrix entries.
-#define SF_TABLE __device__ const
-
 // Runs first in every kernel. From sm_90 a kernel is launched while its predecessor drains, and waits here.
 // No pointer may be __restrict__: the compiler would take its loads for invariant and move them above the wait.
 __device__ __forceinline__ void await_predecessor() {
@@ -30,3 +27,7 @@ __device__ __forceinline__ void finish_copies() {
   asm volatile("cp.async.wait_all;" ::: "memory");
 #endif
 }
+
+// The instruction is right for every kind of memory.
+template <bool NATIVE, class T>
+__device__ __forceinline__ void add_atomically(T *target, T value) { atomicAdd(target, value); }

@@ -8,6 +8,7 @@ use crate::cpu::Cpu;
 use crate::error::{ErrorKind, Result, ensure, error};
 use crate::gpu::Gpu;
 use crate::gpu::cuda::Cuda;
+use crate::gpu::hip::Hip;
 use crate::log::log;
 use crate::spec::{BackendKind, Memory, Resource};
 
@@ -118,12 +119,8 @@ fn open_backend(kind: BackendKind, resource: &Resource) -> Result<Box<dyn Backen
     Ok(match kind {
         BackendKind::Cpu => Box::new(Cpu::new(resource)?),
         BackendKind::Cuda => Box::new(Gpu::<Cuda>::open(resource)?),
-        BackendKind::Hip => return Err(no_hip()),
+        BackendKind::Hip => Box::new(Gpu::<Hip>::open(resource)?),
     })
-}
-
-fn no_hip() -> crate::Error {
-    error!(Unavailable, "this version has no ROCm backend")
 }
 
 /// Describes each device of a backend, by index, or says why the backend is unavailable.
@@ -131,6 +128,6 @@ pub fn devices(kind: BackendKind) -> Result<Vec<String>> {
     match kind {
         BackendKind::Cpu => Ok(vec![Cpu::new(&Resource::with_options(Some(kind), "")?)?.description()]),
         BackendKind::Cuda => Gpu::<Cuda>::survey(),
-        BackendKind::Hip => Err(no_hip()),
+        BackendKind::Hip => Gpu::<Hip>::survey(),
     }
 }

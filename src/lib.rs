@@ -27,6 +27,7 @@ pub mod cpu;
 mod error;
 pub mod gpu;
 mod host_buffer;
+mod library;
 mod log;
 mod scalar;
 pub mod spec;

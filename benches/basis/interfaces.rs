@@ -13,12 +13,13 @@ use crate::support::Outcome;
 pub trait Interface<T> {
     fn layout(&self) -> Layout;
 
-    /// Puts the input and a poisoned output where the backend computes.
+    /// Puts the input where the backend computes.
     fn prepare(&self, case: Case, input: &[T]) -> Outcome<Box<dyn Job<T> + '_>>;
 }
 
 pub trait Job<T> {
     fn create_basis(&mut self) -> Outcome;
+    fn poison(&self) -> Outcome;
     fn apply(&self) -> Outcome;
     fn wait(&self) -> Outcome;
     fn with_output(&self, inspect: &dyn Fn(&[T]) -> Outcome<f64>) -> Outcome<f64>;
@@ -36,7 +37,6 @@ impl<T: Scalar> Interface<T> for Rust {
     fn prepare(&self, case: Case, input: &[T]) -> Outcome<Box<dyn Job<T> + '_>> {
         let (input, output) = (self.0.vector_from(input)?, self.0.vector(T::TYPE, case.output_len)?);
         input.sync(self.0.memory())?;
-        output.fill(f64::NAN)?;
         Ok(Box::new(RustJob(case, None, input, output)))
     }
 }
@@ -45,6 +45,10 @@ impl<T: Scalar> Job<T> for RustJob {
     fn create_basis(&mut self) -> Outcome {
         self.1 = Some(self.2.context().lagrange_basis(T::TYPE, self.0.shape, Quadrature::Gauss)?);
         Ok(())
+    }
+
+    fn poison(&self) -> Outcome {
+        Ok(self.3.fill(f64::NAN)?)
     }
 
     fn apply(&self) -> Outcome {
@@ -165,7 +169,6 @@ impl<T: Scalar> Interface<T> for C {
         check(unsafe { sumfact_vector_set(job.input, T::TYPE, Memory::Host, 0, input.as_ptr().cast()) })?;
         check(sumfact_context_memory(self.0, &mut memory))?;
         check(sumfact_vector_sync(job.input, memory))?;
-        check(sumfact_vector_fill(job.output, f64::NAN.into()))?;
         Ok(job)
     }
 }
@@ -173,6 +176,10 @@ impl<T: Scalar> Interface<T> for C {
 impl<T: Scalar> Job<T> for Handles<'_, C> {
     fn create_basis(&mut self) -> Outcome {
         check(sumfact_basis_create_lagrange(self.owner.0, T::TYPE, self.case.shape, Quadrature::Gauss, &mut self.basis))
+    }
+
+    fn poison(&self) -> Outcome {
+        check(sumfact_vector_fill(self.output, f64::NAN.into()))
     }
 
     fn apply(&self) -> Outcome {
@@ -255,7 +262,6 @@ impl<T: Scalar> Interface<T> for Ceed {
             }
             ceed!(self.library, CeedVectorSetArray(job.input => Handle, 0 => c_int, 0 => c_int, input.as_ptr() => *const T));
             ceed!(self.library, CeedVectorSyncArray(job.input => Handle, self.memory => c_int));
-            ceed!(self.library, CeedVectorSetValue(job.output => Handle, T::narrow(f64::NAN.into()) => T));
         }
         Ok(job)
     }
@@ -271,6 +277,14 @@ impl<T: Scalar> Job<T> for Handles<'_, Ceed> {
                 self.owner.ceed => Handle, dim => c_int, components => c_int, p => c_int, q => c_int, 0 => c_int,
                 &mut self.basis => &mut Handle
             ))
+        };
+        Ok(())
+    }
+
+    fn poison(&self) -> Outcome {
+        // SAFETY: the vector is alive.
+        unsafe {
+            ceed!(self.owner.library, CeedVectorSetValue(self.output => Handle, T::narrow(f64::NAN.into()) => T))
         };
         Ok(())
     }

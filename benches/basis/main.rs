@@ -71,7 +71,7 @@ struct Case {
     output_len: usize,
 }
 
-/// The bytes a second, read plus written, of the vendor's or the C library's copy.
+/// The bytes a second, read plus written, of CUDA's own copy, or elsewhere of ours.
 fn copy_bandwidth(context: &Context) -> Outcome<f64> {
     const BYTES: usize = 512 << 20;
     let source = random::<f64>(BYTES / 8);
@@ -168,6 +168,7 @@ fn run<T: Scalar>(options: &Options) -> Outcome {
                 let start = Instant::now();
                 job.create_basis().and_then(|()| job.apply()).and_then(|()| job.wait())?;
                 let first = start.elapsed().as_secs_f64();
+                job.poison().and_then(|()| job.apply())?;
                 let distance = job.with_output(&|output| Ok(relative_distance(output, &expected.read()?)))?;
                 if distance.is_nan() || distance > 1000.0 * T::TYPE.epsilon() {
                     return Err(format!("{name} is wrong by {distance:e} on {task} {shape}").into());

@@ -4,11 +4,9 @@ use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 
-use libloading::os::unix::{Library, RTLD_LAZY};
-
 use crate::boundary::{c_text, guard};
 use crate::error::{Error, ErrorKind, Result, ensure, error};
-use crate::gpu::rtc::loader_error;
+use crate::library::Library;
 
 macro_rules! handles {
     ($($name:ident),*) => {$(
@@ -57,16 +55,16 @@ macro_rules! api {
         }
 
         impl Api {
-            fn bind(library: &Library) -> Result<Self> {
+            fn bind(library: Library) -> Result<Self> {
                 // SAFETY: each type is that of the declaration in ceed.h or ceed/backend.h.
                 unsafe {
-                    let newer = symbol::<SetFunction>(library, "CeedSetBackendFunctionImpl");
+                    let newer = library.symbol::<SetFunction>("CeedSetBackendFunctionImpl");
                     Ok(Self {
-                        $($field: symbol(library, $symbol)?,)*
+                        $($field: library.symbol($symbol)?,)*
                         is_version_1: newer.is_ok(),
-                        no_vector: *symbol::<*const CeedVector>(library, "CEED_VECTOR_NONE")?,
-                        raise: symbol(library, "CeedErrorImpl")?,
-                        set_function: newer.or_else(|_| symbol(library, "CeedSetBackendFunction"))?,
+                        no_vector: *library.symbol::<*const CeedVector>("CEED_VECTOR_NONE")?,
+                        raise: library.symbol("CeedErrorImpl")?,
+                        set_function: newer.or_else(|_| library.symbol("CeedSetBackendFunction"))?,
                         ceed: Accessors::bind(library, "")?,
                         vector: Accessors::bind(library, "Vector")?,
                         basis: Accessors::bind(library, "Basis")?,
@@ -95,30 +93,19 @@ api! {
     basis_components = "CeedBasisGetNumComponents"(CeedBasis, *mut i32);
 }
 
-/// # Safety
-/// `F` is the type of a pointer to that symbol.
-unsafe fn symbol<F: Copy>(library: &Library, name: &str) -> Result<F> {
-    // SAFETY: the caller's promise; the library is never closed.
-    unsafe { library.get::<F>(name) }.map(|symbol| *symbol).map_err(|cause| loader_error(&cause))
-}
-
 impl<H> Accessors<H> {
     /// # Safety
     /// `H` is the handle of that kind.
-    unsafe fn bind(library: &Library, kind: &str) -> Result<Self> {
+    unsafe fn bind(library: Library, kind: &str) -> Result<Self> {
         let name = |function: &str| format!("Ceed{kind}{function}");
         // SAFETY: every kind has these signatures.
         unsafe {
-            let owner = match symbol(library, &name("ReturnCeed")) {
+            let owner = match library.symbol(&name("ReturnCeed")) {
                 _ if kind.is_empty() => Owner::Itself,
                 Ok(function) => Owner::Returned(function),
-                Err(_) => Owner::Got(symbol(library, &name("GetCeed"))?),
+                Err(_) => Owner::Got(library.symbol(&name("GetCeed"))?),
             };
-            Ok(Self {
-                get_data: symbol(library, &name("GetData"))?,
-                set_data: symbol(library, &name("SetData"))?,
-                owner,
-            })
+            Ok(Self { get_data: library.symbol(&name("GetData"))?, set_data: library.symbol(&name("SetData"))?, owner })
         }
     }
 }
@@ -133,11 +120,8 @@ static API: OnceLock<Api> = OnceLock::new();
 /// Finds the libCEED that is already in the process. This never loads one.
 pub(super) fn find() -> Result<&'static Api> {
     // Python and other plugin hosts load it with local scope, where only its name finds it.
-    // SAFETY: with RTLD_NOLOAD, no initialiser runs.
-    let by_name = unsafe { Library::open(Some("libceed.so"), RTLD_LAZY | libc::RTLD_NOLOAD) };
-    // SAFETY: the symbol is only looked up.
-    let has_ceed = |library: &Library| unsafe { symbol::<*const ()>(library, "CeedRegister") }.is_ok();
-    let library = [Library::this()].into_iter().chain(by_name).find(has_ceed).ok_or_else(|| {
+    let mut libraries = [Library::global()].into_iter().chain(Library::loaded("libceed.so"));
+    let library = libraries.find(|library| library.address("CeedRegister").is_ok()).ok_or_else(|| {
         error!(
             Unavailable,
             "this process has no libCEED: load libceed.so first, or link a static libCEED with -rdynamic so that \
@@ -145,9 +129,7 @@ pub(super) fn find() -> Result<&'static Api> {
         )
     })?;
     let api =
-        Api::bind(&library).map_err(|cause| cause.about("libCEED 0.12 or later must export all of its symbols"))?;
-    // The table points into the library.
-    std::mem::forget(library);
+        Api::bind(library).map_err(|cause| cause.about("libCEED 0.12 or later must export all of its symbols"))?;
     Ok(API.get_or_init(|| api))
 }
 

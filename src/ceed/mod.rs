@@ -11,12 +11,12 @@ mod vector;
 
 use std::ffi::{CStr, c_char, c_int};
 
-use libloading::os::unix::Library;
 use parking_lot::Mutex;
 
 use self::api::{Ceed, Init, Object, api, check, query};
 use crate::boundary::{guard, text};
 use crate::error::Result;
+use crate::library::Library;
 use crate::log::log;
 use crate::{BackendKind, Context, Layout, Memory, Resource, Scalar};
 
@@ -116,8 +116,7 @@ unsafe fn install<T: Scalar>(plugin: Plugin, ceed: Ceed) -> Result<()> {
 
 /// Registers when the library is preloaded or linked. A host that opens it privately has not asked for that.
 extern "C" fn register_on_load() {
-    // SAFETY: the symbol is only looked up.
-    if unsafe { Library::this().get::<*const ()>("sumfact_ceed_register") }.is_ok()
+    if Library::global().address("sumfact_ceed_register").is_ok()
         && let Err(error) = guard(register_ceed_backends)
     {
         log!(Info, "not registered on loading: {error}");

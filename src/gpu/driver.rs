@@ -11,7 +11,7 @@ use crate::spec::Memory;
 pub struct Capabilities {
     /// The product's name.
     pub name: String,
-    /// The compiler's name for the target, such as `sm_90`.
+    /// The compiler's name for the target, such as `sm_90` or `gfx90a:xnack-`.
     pub architecture: String,
     /// The threads that run in lockstep.
     pub wave_width: usize,
@@ -19,10 +19,17 @@ pub struct Capabilities {
     pub max_threads: usize,
     /// The most shared memory that a block can have, in bytes.
     pub max_shared_bytes: usize,
-    /// The most blocks in a launch with the most threads each.
+    /// The most blocks in a launch with the most threads each: at least 1024.
     pub max_blocks: usize,
     /// The multiprocessors or compute units.
     pub multiprocessors: usize,
+}
+
+impl Capabilities {
+    /// The architecture without its feature settings.
+    pub fn processor(&self) -> &str {
+        self.architecture.split(':').next().unwrap_or_default()
+    }
 }
 
 /// The size of a one-dimensional launch.
@@ -59,6 +66,10 @@ pub unsafe trait Driver: Send + Sync + 'static {
 
     /// See [`Device::can_address`](crate::backend::Device::can_address).
     fn can_address(&self, memory: Memory, pointer: *const u8) -> bool;
+
+    /// Whether the hardware's own floating-point atomic addition is right for that memory. The answer is the
+    /// `NATIVE` of the prelude's `add_atomically`.
+    fn adds_natively(&self, pointer: *const u8) -> bool;
 
     /// # Safety
     /// See [`Device::transfer`](crate::backend::Device::transfer). The stream is alive.
@@ -122,6 +133,9 @@ pub trait Compiler: Send + Sync {
 
 /// A driver that finds its own devices and compiler.
 pub trait Vendor: Driver + Sized {
+    /// The rule for each wave width, as [`LaunchTable`](super::LaunchTable) reads it.
+    const LAUNCH_RULES: &'static str;
+
     /// The launch shapes measured on this vendor's GPUs, as [`LaunchTable`](super::LaunchTable) reads them.
     const LAUNCH_SHAPES: &'static str;
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use super::Capabilities;
+use super::{Capabilities, Vendor};
 use crate::error::{Result, error};
 use crate::scalar::ScalarType;
 use crate::spec::{BasisSpec, BasisTask, Layout, Modes};
@@ -33,9 +33,24 @@ pub struct LaunchShape {
     pub staged_output_axes: usize,
 }
 
-/// The measured launch shapes of one architecture.
-#[derive(Clone, Debug, Default)]
-pub struct LaunchTable(HashMap<LaunchCase, LaunchShape>);
+/// A row of `launch-rules.csv`: what the shapes that were not measured aim for.
+#[derive(Clone, Copy, Debug)]
+struct Rule {
+    wave_width: usize,
+    /// The size of a block's cube, unless one element is larger.
+    tile_bytes: usize,
+    /// The largest cube that longer runs in the element-fastest layout are worth.
+    scattered_tile_bytes: usize,
+    min_threads: usize,
+    max_threads: usize,
+}
+
+/// The launch shapes of one device.
+#[derive(Clone, Debug)]
+pub struct LaunchTable {
+    rule: Rule,
+    measured: HashMap<LaunchCase, LaunchShape>,
+}
 
 const MODES: [&str; 2] = ["interp", "grad"];
 const DIRECTIONS: [&str; 2] = ["forward", "transposed"];
@@ -57,23 +72,23 @@ impl LaunchCase {
         }
     }
 
-    /// The shape for a case that has not been measured.
-    pub fn rule(self, device: &Capabilities) -> LaunchShape {
+    fn by_rule(self, rule: Rule) -> LaunchShape {
         let side = self.p.max(self.q);
         let (lines, bytes) = (side.pow(self.dim as u32 - 1), side.pow(self.dim as u32) * self.scalar.size());
         let (elements, most_threads) = if self.element_fastest {
             // A block moves runs of its elements, which should fill a cache line, and must fill a sector.
             let run = |run_bytes: usize| run_bytes / self.scalar.size();
-            let cube_bytes = if self.grad && self.transposed && self.dim == 3 { 16 << 10 } else { 64 << 10 };
-            let wanted = (16384 / bytes).next_power_of_two().max(run(128));
-            (wanted.min(1 << (cube_bytes / bytes).max(1).ilog2()).max(run(32)), 512)
+            let cube_bytes =
+                rule.scattered_tile_bytes / if self.grad && self.transposed && self.dim == 3 { 4 } else { 1 };
+            let wanted = (2 * rule.tile_bytes / bytes).next_power_of_two().max(run(128));
+            (wanted.min(1 << (cube_bytes / bytes).max(1).ilog2()).max(run(32)), rule.max_threads)
         } else {
-            let elements = (if self.grad && self.dim == 3 { 4096 } else { 8192 } / bytes).max(1);
-            (elements, if elements > 1 { 256 } else { 512 })
+            let elements = (rule.tile_bytes / if self.grad && self.dim == 3 { 2 } else { 1 } / bytes).max(1);
+            (elements, rule.max_threads / elements.min(2))
         };
         // The lines are shared evenly, so that no round is nearly empty.
         let rounds = (elements * lines).div_ceil(most_threads);
-        let threads = (elements * lines).div_ceil(rounds).next_multiple_of(device.wave_width).max(128);
+        let threads = (elements * lines).div_ceil(rounds).next_multiple_of(rule.wave_width).max(rule.min_threads);
         // Lines along the last axis, where the nodes are read or written, are coalesced as they lie.
         let on_nodes = usize::from(self.dim == 1);
         let (staged_input_axes, staged_output_axes) = match (self.element_fastest, self.transposed) {
@@ -91,21 +106,35 @@ impl LaunchTable {
     pub const HEADER: &str =
         "architecture,scalar,dim,p,q,mode,direction,order,elements,threads,staged_input_axes,staged_output_axes";
 
-    /// Reads the rows of one architecture from CSV.
-    pub fn parse(text: &str, architecture: &str) -> Result<Self> {
-        let rows = text.lines().filter_map(|line| line.strip_prefix(architecture)?.strip_prefix(','));
-        rows.map(|row| parse_row(row).ok_or_else(|| error!(InvalidArgument, "{row:?} is not a launch shape"))).collect()
+    /// The vendor's rule for the device's wave width, and the shapes measured on its architecture.
+    pub fn new<V: Vendor>(device: &Capabilities) -> Result<Self> {
+        let rule = V::LAUNCH_RULES.lines().filter_map(parse_rule).find(|rule| rule.wave_width == device.wave_width);
+        let rule =
+            rule.ok_or_else(|| error!(Unavailable, "there is no launch rule for waves of {}", device.wave_width))?;
+        let rows = V::LAUNCH_SHAPES.lines().filter_map(|line| line.strip_prefix(device.processor())?.strip_prefix(','));
+        let parse = |row| parse_row(row).ok_or_else(|| error!(Internal, "{row:?} is not a launch shape"));
+        Ok(Self { rule, measured: rows.map(parse).collect::<Result<_>>()? })
     }
 
-    pub(super) fn shape(&self, case: LaunchCase, device: &Capabilities) -> LaunchShape {
-        self.0.get(&case).copied().unwrap_or_else(|| case.rule(device))
+    /// The shape for a case that has not been measured.
+    pub fn rule(&self, case: LaunchCase) -> LaunchShape {
+        case.by_rule(self.rule)
+    }
+
+    /// Sets the shape of one case.
+    pub fn insert(&mut self, case: LaunchCase, shape: LaunchShape) {
+        self.measured.insert(case, shape);
+    }
+
+    pub(super) fn shape(&self, case: LaunchCase) -> LaunchShape {
+        self.measured.get(&case).copied().unwrap_or_else(|| self.rule(case))
     }
 }
 
-impl FromIterator<(LaunchCase, LaunchShape)> for LaunchTable {
-    fn from_iter<I: IntoIterator<Item = (LaunchCase, LaunchShape)>>(rows: I) -> Self {
-        Self(rows.into_iter().collect())
-    }
+fn parse_rule(row: &str) -> Option<Rule> {
+    let numbers: Vec<usize> = row.split(',').map(|field| field.parse().ok()).collect::<Option<_>>()?;
+    let [wave_width, tile_bytes, scattered_tile_bytes, min_threads, max_threads] = numbers.try_into().ok()?;
+    Some(Rule { wave_width, tile_bytes, scattered_tile_bytes, min_threads, max_threads })
 }
 
 fn parse_row(row: &str) -> Option<(LaunchCase, LaunchShape)> {

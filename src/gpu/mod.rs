@@ -1,11 +1,20 @@
 //! The GPU backend, written once over a vendor's [`Driver`] and [`Compiler`].
 
+/// Calls a vendor's function whose first parameter receives the result, through that vendor's `call!`.
+macro_rules! query {
+    ($function:ident($($argument:expr),*)) => {{
+        let mut result = std::mem::zeroed();
+        call!($function(&mut result $(, $argument)*)).map(|()| result)
+    }};
+}
+
 mod basis;
 mod cache;
 pub mod cuda;
 mod driver;
+pub mod hip;
 mod launch_table;
-pub(crate) mod rtc;
+mod rtc;
 mod runtime;
 mod source;
 mod vector;
@@ -44,13 +53,21 @@ impl<D: Vendor> Gpu<D> {
     pub fn open(resource: &Resource) -> Result<Self> {
         let driver = D::open(resource.device)?;
         let compiler = D::compiler(driver.capabilities())?;
-        let shapes = LaunchTable::parse(D::LAUNCH_SHAPES, &driver.capabilities().architecture)?;
+        let shapes = LaunchTable::new::<D>(driver.capabilities())?;
         Ok(Self::new(driver, compiler, KernelCache::from_environment()?, shapes))
     }
 
-    /// Describes every device, without opening any.
+    /// Describes every device, without opening any. It fails if there is a compiler for none.
     pub(crate) fn survey() -> Result<Vec<String>> {
-        D::devices()?.iter().map(|device| Ok(describe(device, &*D::compiler(device)?))).collect()
+        let describe = |device: &Capabilities| match D::compiler(device) {
+            Ok(compiler) => Ok(describe(device, &*compiler)),
+            Err(cause) => Err(cause.about(&device.name)),
+        };
+        let devices: Vec<Result<String>> = D::devices()?.iter().map(describe).collect();
+        if devices.iter().all(Result::is_err) {
+            return devices.into_iter().collect();
+        }
+        Ok(devices.into_iter().map(|device| device.unwrap_or_else(|cause| format!("unavailable: {cause}"))).collect())
     }
 }
 

@@ -1,82 +1,56 @@
-//! A run-time compiler library, loaded by name. NVRTC and hipRTC differ only in the names of these functions.
+//! A run-time compiler library. NVRTC and hipRTC differ only in the prefix of these functions.
 
-use std::error::Error as _;
-use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ptr::{null, null_mut};
 
-use libloading::Library;
-
-use crate::error::{Error, Result, error};
+use crate::error::{Result, error};
+use crate::library::{Library, functions};
 
 type Program = *mut c_void;
-type SizeFn = unsafe extern "C" fn(Program, *mut usize) -> c_int;
-type ContentsFn = unsafe extern "C" fn(Program, *mut c_char) -> c_int;
-type CreateFn = unsafe extern "C" fn(
-    *mut Program,
-    *const c_char,
-    *const c_char,
-    c_int,
-    *const *const c_char,
-    *const *const c_char,
-) -> c_int;
 
-/// A library that stays loaded for the life of the process: the vendors' libraries do not survive unloading.
-#[derive(Clone, Copy)]
-pub(super) struct VendorLibrary(&'static Library);
-
-pub(crate) fn loader_error(cause: &libloading::Error) -> Error {
-    // The loader's own words, which name the file or the symbol, are the source.
-    error!(Unavailable, "{}", cause.source().unwrap_or(cause))
-}
-
-impl VendorLibrary {
-    pub(super) fn open(path: impl AsRef<OsStr>) -> Result<Self> {
-        // SAFETY: the path names a GPU vendor's library, whose initialisers are sound to run.
-        let library = unsafe { Library::new(path.as_ref()) }.map_err(|cause| loader_error(&cause))?;
-        Ok(Self(Box::leak(Box::new(library))))
-    }
-
-    /// # Safety
-    /// `F` is the type of a pointer to that function.
-    pub(super) unsafe fn function<F: Copy>(self, name: &str) -> Result<F> {
-        // SAFETY: the caller's promise; the library is never unloaded.
-        unsafe { self.0.get::<F>(name) }.map(|symbol| *symbol).map_err(|cause| loader_error(&cause))
+functions! {
+    struct Functions {
+        fn Version(major: *mut c_int, minor: *mut c_int) -> c_int;
+        fn GetErrorString(status: c_int) -> *const c_char;
+        fn CreateProgram(
+            program: *mut Program,
+            source: *const c_char,
+            name: *const c_char,
+            count: c_int,
+            headers: *const *const c_char,
+            names: *const *const c_char,
+        ) -> c_int;
+        fn CompileProgram(program: Program, count: c_int, options: *const *const c_char) -> c_int;
+        fn DestroyProgram(program: *mut Program) -> c_int;
+        fn GetProgramLogSize(program: Program, size: *mut usize) -> c_int;
+        fn GetProgramLog(program: Program, contents: *mut c_char) -> c_int;
     }
 }
 
-/// Reads one product of a compilation.
+/// Reads one product of a compilation. Every product is read as the log is.
 #[derive(Clone, Copy)]
-pub(super) struct Getter(SizeFn, ContentsFn);
+pub(super) struct Getter(
+    unsafe extern "C" fn(Program, *mut usize) -> c_int,
+    unsafe extern "C" fn(Program, *mut c_char) -> c_int,
+);
 
 #[derive(Clone, Copy)]
 pub(super) struct Rtc {
-    pub(super) library: VendorLibrary,
+    pub(super) library: Library,
     pub(super) version: (c_int, c_int),
     prefix: &'static str,
-    create: CreateFn,
-    compile: unsafe extern "C" fn(Program, c_int, *const *const c_char) -> c_int,
-    destroy: unsafe extern "C" fn(*mut Program) -> c_int,
-    describe: unsafe extern "C" fn(c_int) -> *const c_char,
+    functions: Functions,
 }
 
 impl Rtc {
     /// Binds the functions that start with `prefix`.
-    pub(super) fn new(library: VendorLibrary, prefix: &'static str) -> Result<Self> {
+    pub(super) fn new(library: Library, prefix: &'static str) -> Result<Self> {
         let mut version = (0, 0);
         // SAFETY: these are the signatures in nvrtc.h and hiprtc.h.
         unsafe {
-            let get_version: unsafe extern "C" fn(*mut c_int, *mut c_int) -> c_int =
-                library.function(&format!("{prefix}Version"))?;
-            get_version(&mut version.0, &mut version.1);
-            Ok(Self {
-                library,
-                version,
-                prefix,
-                create: library.function(&format!("{prefix}CreateProgram"))?,
-                compile: library.function(&format!("{prefix}CompileProgram"))?,
-                destroy: library.function(&format!("{prefix}DestroyProgram"))?,
-                describe: library.function(&format!("{prefix}GetErrorString"))?,
-            })
+            let functions = Functions::bind(library, prefix)?;
+            (functions.Version)(&mut version.0, &mut version.1);
+            Ok(Self { library, version, prefix, functions })
         }
     }
 
@@ -84,25 +58,37 @@ impl Rtc {
     pub(super) fn getter(&self, product: &str) -> Result<Getter> {
         let name = format!("{}Get{product}", self.prefix);
         // SAFETY: every such pair has these signatures.
-        unsafe { Ok(Getter(self.library.function(&format!("{name}Size"))?, self.library.function(&name)?)) }
+        unsafe { Ok(Getter(self.library.symbol(&format!("{name}Size"))?, self.library.symbol(&name)?)) }
     }
 
     /// The image, and what the compiler had to say.
-    pub(super) fn compile(&self, source: &str, options: &[String], image: Getter) -> Result<(Vec<u8>, String)> {
+    pub(super) fn compile<'a>(
+        &self,
+        source: &str,
+        options: impl IntoIterator<Item = &'a str>,
+        image: Getter,
+    ) -> Result<(Vec<u8>, String)> {
         let text = |text: &str| {
             CString::new(text).map_err(|_| error!(Compilation, "the source or an option contains a NUL byte"))
         };
-        let (source, options) = (text(source)?, options.iter().map(|option| text(option)).collect::<Result<Vec<_>>>()?);
+        let (source, options) = (text(source)?, options.into_iter().map(text).collect::<Result<Vec<_>>>()?);
         let options: Vec<*const c_char> = options.iter().map(|option| option.as_ptr()).collect();
-        let log = self.getter("ProgramLog")?;
-        let mut program = null_mut();
+        let (Self { functions, .. }, mut program) = (self, null_mut());
         // SAFETY: the strings outlive the calls, and the program is used only between its creation and destruction.
         unsafe {
-            self.check((self.create)(&mut program, source.as_ptr(), c"sumfact.cu".as_ptr(), 0, null(), null()))?;
-            let compiled = self.check((self.compile)(program, options.len() as c_int, options.as_ptr()));
-            let (image, log) =
-                (compiled.and_then(|()| self.get(program, image)), self.get(program, log).unwrap_or_default());
-            (self.destroy)(&mut program);
+            self.check((functions.CreateProgram)(
+                &mut program,
+                source.as_ptr(),
+                c"sumfact.cu".as_ptr(),
+                0,
+                null(),
+                null(),
+            ))?;
+            let compiled = self.check((functions.CompileProgram)(program, options.len() as c_int, options.as_ptr()));
+            let image = compiled.and_then(|()| self.get(program, image));
+            let log =
+                self.get(program, Getter(functions.GetProgramLogSize, functions.GetProgramLog)).unwrap_or_default();
+            (functions.DestroyProgram)(&mut program);
             let log = String::from_utf8_lossy(&log).trim_end_matches(['\0', '\n']).to_owned();
             match image {
                 Ok(image) => Ok((image, log)),
@@ -126,10 +112,11 @@ impl Rtc {
     }
 
     fn check(&self, status: c_int) -> Result<()> {
-        match status {
-            0 => Ok(()),
-            // SAFETY: the library describes any status with a static string.
-            _ => Err(error!(Compilation, "{}", unsafe { CStr::from_ptr((self.describe)(status)) }.to_string_lossy())),
+        if status == 0 {
+            return Ok(());
         }
+        // SAFETY: the library describes any status with a static string.
+        let text = unsafe { CStr::from_ptr((self.functions.GetErrorString)(status)) };
+        Err(error!(Compilation, "{}", text.to_string_lossy()))
     }
 }

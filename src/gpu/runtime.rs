@@ -12,7 +12,7 @@ use super::cache::{KernelCache, Key};
 use super::source::{Arguments, Source};
 use super::{Compiler, Driver, Launch};
 use crate::backend::{Device, Stream};
-use crate::error::{Result, ensure};
+use crate::error::{Error, Result, ensure};
 use crate::log::log;
 use crate::spec::Memory;
 
@@ -89,7 +89,7 @@ impl<D: Driver> Runtime<D> {
     }
 
     pub(super) fn scratch(self: &Arc<Self>, bytes: usize) -> Result<Scratch<D>> {
-        Ok(Scratch { pointer: self.driver.allocate(bytes)?, runtime: self.clone() })
+        Ok(Scratch { pointer: self.allocate(bytes)?, runtime: self.clone() })
     }
 
     pub(super) fn refuse_capture(&self, what: &str) -> Result<()> {
@@ -104,11 +104,14 @@ impl<D: Driver, A: Arguments> Kernel<D, A> {
     pub(super) unsafe fn launch(&self, blocks: usize, mut arguments: A) -> Result<()> {
         let Runtime { driver, .. } = &*self.runtime;
         let limit = driver.capabilities().max_blocks;
-        ensure!(blocks <= limit, SizeOverflow, "the call needs {blocks} blocks; the device launches at most {limit}");
-        let launch = Launch { blocks: blocks as u32, threads: self.threads, shared_bytes: self.shared_bytes };
-        // SAFETY: the kernel's signature was written from `A`, and the stream is alive.
-        arguments
-            .with_pointers(|pointers| unsafe { driver.launch(self.runtime.stream(), &self.function, launch, pointers) })
+        (0..blocks).step_by(limit).try_for_each(|first_block| {
+            let blocks = limit.min(blocks - first_block) as u32;
+            let launch = Launch { blocks, threads: self.threads, shared_bytes: self.shared_bytes };
+            // SAFETY: the kernel's signature was written from `A`, and the stream is alive.
+            arguments.with_pointers(first_block, |pointers| unsafe {
+                driver.launch(self.runtime.stream(), &self.function, launch, pointers)
+            })
+        })
     }
 }
 
@@ -121,7 +124,8 @@ impl<D: Driver> Drop for Scratch<D> {
 
 impl<D: Driver> Device for Runtime<D> {
     fn allocate(&self, bytes: usize) -> Result<*mut u8> {
-        self.driver.allocate(bytes)
+        let described = |cause: Error| cause.about(&format!("cannot allocate {bytes} bytes of device memory"));
+        self.driver.allocate(bytes).map_err(described)
     }
 
     unsafe fn free(&self, pointer: *mut u8) {

@@ -10,7 +10,8 @@ use crate::scalar::ScalarType;
 pub(super) trait Arguments {
     const SIGNATURE: &'static [&'static str];
 
-    fn with_pointers<R>(&mut self, launch: impl FnOnce(&mut [*mut c_void]) -> R) -> R;
+    /// A call with more blocks than the device launches at once takes several launches, each told where it starts.
+    fn with_pointers<R>(&mut self, first_block: usize, launch: impl FnOnce(&mut [*mut c_void]) -> R) -> R;
 }
 
 macro_rules! arguments {
@@ -22,8 +23,8 @@ macro_rules! arguments {
         impl $crate::gpu::source::Arguments for $name {
             const SIGNATURE: &'static [&'static str] = &[$(concat!($declaration, " ", stringify!($field))),*];
 
-            fn with_pointers<R>(&mut self, launch: impl FnOnce(&mut [*mut std::ffi::c_void]) -> R) -> R {
-                launch(&mut [$((&raw mut self.$field).cast()),*])
+            fn with_pointers<R>(&mut self, mut first_block: usize, launch: impl FnOnce(&mut [*mut std::ffi::c_void]) -> R) -> R {
+                launch(&mut [$((&raw mut self.$field).cast(),)* (&raw mut first_block).cast()])
             }
         }
     };
@@ -66,13 +67,14 @@ impl<A: Arguments> Source<A> {
         let _ = writeln!(self.constants, "constexpr {declaration} = {value};");
     }
 
-    /// Declares an array of `real`. Rust prints the shortest digits that read back exactly.
-    pub(super) fn table(&mut self, qualifier: &str, name: &str, values: &[f64]) {
+    /// Declares an array of `real`, whose entries become literals where the index is constant.
+    /// Rust prints the shortest digits that read back exactly.
+    pub(super) fn table(&mut self, name: &str, values: &[f64]) {
         let literal = |&value: &f64| {
             if self.real == ScalarType::F32 { format!("{:e}f", value as f32) } else { format!("{value:e}") }
         };
         let values: Vec<String> = values.iter().map(literal).collect();
-        let _ = writeln!(self.constants, "{qualifier} real {name}[] = {{{}}};", values.join(", "));
+        let _ = writeln!(self.constants, "__device__ const real {name}[] = {{{}}};", values.join(", "));
     }
 
     pub(super) fn statement(&mut self, statement: impl Display) {
@@ -84,8 +86,8 @@ impl<A: Arguments> Source<A> {
         let (common, parameters) = (include_str!("kernels/common.cuh"), A::SIGNATURE.join(", "));
         format!(
             "{prelude}\n{constants}\n{common}\n{templates}\n\
-             extern \"C\" __global__ void __launch_bounds__(THREADS) SF_ENTRY({parameters}) {{\n  \
-             await_predecessor();\n{body}}}\n"
+             extern \"C\" __global__ void __launch_bounds__(THREADS) SF_ENTRY({parameters}, size_type first_block) {{\n  \
+             const size_type block = first_block + blockIdx.x;\n  await_predecessor();\n{body}}}\n"
         )
     }
 }

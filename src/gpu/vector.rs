@@ -92,7 +92,7 @@ impl<D: Driver> VectorKernels<D> {
         let name = op.into();
         let kernel = self.kernel(&self.maps, name, scalar, |source| {
             source.statement(format!(
-                "map<{name}>(out, x, y, len, scalar::of(alpha_re, alpha_im), scalar::of(beta_re, beta_im))"
+                "map<{name}>(block, out, x, y, len, scalar::of(alpha_re, alpha_im), scalar::of(beta_re, beta_im))"
             ));
         })?;
         let [alpha, beta] = op.coefficients();

@@ -46,6 +46,9 @@ function(add_backend_tests label backend resource)
 endfunction()
 
 add_backend_tests(cpu cpu /cpu/self/sumfact)
+if(HIP_STAND_IN)
+  add_backend_tests(hip_stand_in hip /gpu/hip/sumfact ${HIP_STAND_IN})
+endif()
 
 add_test(NAME cpu.log_names_the_path COMMAND dlopen ${SUMFACT_LIBRARY} cpu)
 set_tests_properties(cpu.log_names_the_path PROPERTIES ENVIRONMENT SUMFACT_LOG=debug

@@ -112,8 +112,11 @@ fn every_task_in_every_layout(subject: &Subject) {
 }
 
 fn degrees_in_3d(subject: &Subject) {
-    let degrees =
-        if subject.processor == Processor::EmulatedGpu { vec![1, 2, 4, 7, 8, 15] } else { (1..=17).collect() };
+    let degrees = if subject.processor == Processor::EmulatedGpu {
+        (1..=8).chain([15]).collect::<Vec<_>>()
+    } else {
+        (1..=17).collect()
+    };
     for degree in degrees {
         let basis = lagrange(subject, F64, shape(3, 1, degree + 1, degree + 2));
         FOUR_TASKS.into_iter().for_each(|task| check(&basis, task, 2 + 9000 / (degree + 2).pow(3)));

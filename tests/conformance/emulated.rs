@@ -5,20 +5,21 @@ use std::ffi::{CStr, c_void};
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
 use sumfact::gpu::cuda::{Cuda, Nvrtc};
-use sumfact::gpu::{Capabilities, Compiler, Driver, Gpu, KernelCache, Launch, LaunchTable, Vendor};
+use sumfact::gpu::{Capabilities, Compiler, Driver, Gpu, KernelCache, Launch, LaunchTable};
 use sumfact::{Context, Error, ErrorKind, Memory, Result, Stream};
 
 use crate::emulator::{self, Kernel, Limits, Machine, Refusal};
 use crate::host::Host;
 
-const PRELUDE: &str = "#define SF_TABLE const
-inline void await_predecessor() {}
+const PRELUDE: &str = "inline void await_predecessor() {}
 template <class T> void start_copy(T *shared, const T *global) { emulated->start_copy(emulated, shared, global, sizeof(T)); }
 inline void finish_copies() { emulated->finish_copies(emulated); }
+template <bool NATIVE, class T> void add_atomically(T *target, T value) { *target += value; }
 ";
 
 /// An H100's limits, but for its memory.
-pub const H100: Limits = Limits { threads: 1024, shared_bytes: 227 << 10, memory_bytes: 1 << 30 };
+pub const H100: Limits =
+    Limits { blocks: i32::MAX as usize, threads: 1024, shared_bytes: 227 << 10, memory_bytes: 1 << 30 };
 
 pub struct Emulated {
     machine: Arc<Machine>,
@@ -33,21 +34,22 @@ impl Emulated {
             wave_width: 32,
             max_threads: machine.limits.threads,
             max_shared_bytes: machine.limits.shared_bytes,
-            max_blocks: i32::MAX as usize,
+            max_blocks: machine.limits.blocks,
             multiprocessors: 4,
         };
         Self { machine, capabilities }
     }
 
     pub fn context(machine: &Arc<Machine>, compiler: impl Compiler + 'static, cache: Option<KernelCache>) -> Context {
-        let shapes = LaunchTable::parse(Cuda::LAUNCH_SHAPES, "sm_90").unwrap();
-        Context::from_backend(Gpu::new(Self::new(machine.clone()), Box::new(compiler), cache, shapes))
+        let driver = Self::new(machine.clone());
+        let shapes = LaunchTable::new::<Cuda>(&driver.capabilities).unwrap();
+        Context::from_backend(Gpu::new(driver, Box::new(compiler), cache, shapes))
     }
 }
 
 fn error(refusal: Refusal) -> Error {
     let kind = if refusal == Refusal::OutOfMemory { ErrorKind::OutOfMemory } else { ErrorKind::Device };
-    Error::new(kind, format!("the emulated device memory or queue refused: {refusal:?}"))
+    Error::new(kind, format!("the emulator refused: {refusal:?}"))
 }
 
 // SAFETY: the machine follows the vendors' rules.
@@ -69,6 +71,10 @@ unsafe impl Driver for Emulated {
 
     fn can_address(&self, memory: Memory, pointer: *const u8) -> bool {
         self.machine.is_device_pointer(pointer) == (memory == Memory::Device)
+    }
+
+    fn adds_natively(&self, _: *const u8) -> bool {
+        true
     }
 
     unsafe fn transfer(

@@ -7,6 +7,7 @@ mod device;
 mod emulated;
 #[path = "../emulator/mod.rs"]
 mod emulator;
+mod hip_driver;
 mod host;
 mod reference;
 mod runtime;
@@ -15,12 +16,14 @@ mod vector;
 use std::sync::Arc;
 
 use libtest_mimic::{Arguments, Completion, Trial};
+use sumfact::gpu::Vendor;
+use sumfact::gpu::hip::Hip;
 use sumfact::spec::InstructionSet;
 use sumfact::{Context, ErrorKind};
 
 use crate::emulated::{Checking, Emulated, H100};
 use crate::emulator::Machine;
-use crate::host::{CudaHost, Host};
+use crate::host::{CudaHost, HipHost, Host};
 
 /// Lists a module's tests by name.
 #[macro_export]
@@ -58,6 +61,11 @@ impl Subject {
 
 type Opener = Arc<dyn Fn() -> sumfact::Result<Subject> + Send + Sync>;
 
+/// `tests/run` sets this, and points ROCM_PATH at the stand-in.
+fn has_stand_in() -> bool {
+    std::env::var_os("STAND_IN_ROCM").is_some()
+}
+
 fn backends() -> Vec<(String, Processor, Opener)> {
     let mut backends: Vec<(String, Processor, Opener)> = Vec::new();
     for simd in InstructionSet::ALL {
@@ -78,6 +86,17 @@ fn backends() -> Vec<(String, Processor, Opener)> {
         Ok(Subject { context, processor: Processor::Gpu, host: Some(Box::new(CudaHost::new())) })
     };
     backends.push(("cuda".to_owned(), Processor::Gpu, Arc::new(cuda)));
+    let hip = match has_stand_in() {
+        true => vec![("hip-wave64", 0, Processor::EmulatedGpu), ("hip-wave32", 1, Processor::EmulatedGpu)],
+        false => vec![("hip", 0, Processor::Gpu)],
+    };
+    for (name, device, processor) in hip {
+        let open = move || {
+            let context = Context::new(&format!("hip:device={device}"))?;
+            Ok(Subject { context, processor, host: Some(Box::new(HipHost::new(device))) })
+        };
+        backends.push((name.to_owned(), processor, Arc::new(open)));
+    }
     backends
 }
 
@@ -108,6 +127,12 @@ fn main() {
     for &(name, test) in runtime::TESTS {
         trials.push(Trial::test(format!("emulated::{}", short(name)), move || {
             test(&Arc::new(Machine::new(H100)));
+            Ok(())
+        }));
+    }
+    for &(name, test) in hip_driver::TESTS.iter().filter(|_| has_stand_in()) {
+        trials.push(Trial::test(format!("hip-wave64::{}", short(name)), move || {
+            test(&Hip::open(Some(0))?);
             Ok(())
         }));
     }

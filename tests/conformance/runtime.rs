@@ -22,6 +22,7 @@ crate::suite!(&Arc<Machine>:
     exhausted_memory_loses_nothing,
     host_pointers_never_reach_a_kernel,
     a_small_device_still_launches,
+    too_many_blocks_take_several_launches,
     the_cache_spares_the_compiler,
     a_bad_cache_is_a_miss,
     the_cache_stays_within_its_size,
@@ -136,6 +137,15 @@ fn a_small_device_still_launches(_: &Arc<Machine>) {
         check(&basis, BasisTask::transposed(Modes::GRAD), 3);
         check(&basis, INTERP.with_layout(Layout::ElementFastest), 3);
     }
+}
+
+fn too_many_blocks_take_several_launches(_: &Arc<Machine>) {
+    let context = Emulated::context(&Arc::new(Machine::new(Limits { blocks: 3, ..H100 })), Checking, None);
+    check(&basis(&context), BasisTask::forward(Modes::all()), 120);
+    check(&context.lagrange_basis(F64, shape(2, 1, 3, 64), Quadrature::Gauss).unwrap(), GRAD, 2);
+    let x = context.vector(F64, 9000).unwrap();
+    x.fill(2.0).unwrap();
+    assert_eq!(download(&x), [2.0; 9000]);
 }
 
 fn the_cache_spares_the_compiler(machine: &Arc<Machine>) {

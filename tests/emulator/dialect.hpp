@@ -26,6 +26,9 @@ EMULATED_EXPORT double (*emulated_shared_memory)[];
 Emulated *emulated;
 double (*emulated_shared_memory)[];
 
+template <class T> void unsafeAtomicAdd(T *target, T value) { *target += value; }
+template <class T> void safeAtomicAdd(T *target, T value) { *target += value; }
+
 inline float fabs(float x) { return __builtin_fabsf(x); }
 inline double fabs(double x) { return __builtin_fabs(x); }
 inline double fmax(double x, double y) { return __builtin_fmax(x, y); }

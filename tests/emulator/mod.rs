@@ -24,13 +24,35 @@ pub enum Refusal {
     Fault(String),
 }
 
-type Work = Arc<dyn Fn() -> Result<(), String> + Send + Sync>;
+#[derive(Clone)]
+enum Work {
+    Copy { target: usize, source: usize, bytes: usize },
+    Launch { kernel: Arc<Kernel>, sizes: [u32; 3], arguments: Vec<u64> },
+}
+
+impl Work {
+    fn run(&self) -> Result<(), String> {
+        // SAFETY: whoever queued the work promised its arrays and arguments.
+        unsafe {
+            match *self {
+                Self::Copy { target, source, bytes } => {
+                    (target as *mut u8).copy_from_nonoverlapping(source as *const u8, bytes)
+                }
+                Self::Launch { ref kernel, sizes: [blocks, threads, shared_bytes], ref arguments } => {
+                    kernel.run(blocks, threads, shared_bytes as usize, arguments)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
 
 /// Recorded work.
 pub struct Graph(Vec<Work>);
 
 #[derive(Clone, Copy)]
 pub struct Limits {
+    pub blocks: usize,
     pub threads: usize,
     pub shared_bytes: usize,
     pub memory_bytes: usize,
@@ -70,7 +92,7 @@ impl State {
 
     fn run(&mut self, stream: usize) -> Result<(), Refusal> {
         for work in self.queues.remove(&stream).unwrap_or_default() {
-            self.fault = self.fault.take().or_else(|| work().err());
+            self.fault = self.fault.take().or_else(|| work.run().err());
         }
         self.fault.clone().map_or(Ok(()), |fault| Err(Refusal::Fault(fault)))
     }
@@ -115,11 +137,9 @@ impl Machine {
 
     /// Waits for every stream first, as the vendors' runtimes do.
     pub fn free(&self, pointer: *mut u8) -> Result<(), Refusal> {
+        // A fault is kept for the next wait.
+        let _ = self.drain_all();
         let mut state = self.state();
-        for stream in state.queues.keys().copied().collect::<Vec<_>>() {
-            // A fault is kept for the next wait.
-            let _ = state.run(stream);
-        }
         let count = state.allocations.len();
         state.allocations.retain(|memory| memory.pointer() != pointer);
         require(state.allocations.len() < count, "freeing what is not a device allocation")
@@ -144,12 +164,7 @@ impl Machine {
         )?;
         require(!state.holds(host), "the host side of a copy is device memory")?;
         state.counts.copies += 1;
-        let copy = move || {
-            // SAFETY: the device side was checked, and the caller promises the host's.
-            unsafe { (target as *mut u8).copy_from_nonoverlapping(source as *const u8, bytes) };
-            Ok(())
-        };
-        state.queue(stream, Arc::new(copy));
+        state.queue(stream, Work::Copy { target, source, bytes });
         Ok(())
     }
 
@@ -162,7 +177,7 @@ impl Machine {
         [blocks, threads, shared_bytes]: [u32; 3],
         arguments: *const *mut c_void,
     ) -> Result<(), Refusal> {
-        require(blocks > 0, "a launch of no blocks")?;
+        require((1..=self.limits.blocks).contains(&(blocks as usize)), "too many blocks, or none")?;
         require((1..=self.limits.threads).contains(&(threads as usize)), "too many threads, or none")?;
         require(shared_bytes as usize <= self.limits.shared_bytes, "too much shared memory")?;
         let mut state = self.state();
@@ -179,9 +194,10 @@ impl Machine {
                 "a kernel's pointer is not device memory",
             )?;
         }
-        let kernel = kernel.clone();
-        // SAFETY: the caller's promise.
-        state.queue(stream, Arc::new(move || unsafe { kernel.run(blocks, threads, shared_bytes as usize, &values) }));
+        state.queue(
+            stream,
+            Work::Launch { kernel: kernel.clone(), sizes: [blocks, threads, shared_bytes], arguments: values },
+        );
         Ok(())
     }
 
@@ -193,6 +209,20 @@ impl Machine {
         }
         state.counts.waits += usize::from(is_hosts_wait);
         state.run(stream)
+    }
+
+    pub fn drain_all(&self) -> Result<(), Refusal> {
+        let mut state = self.state();
+        state.queues.keys().copied().collect::<Vec<_>>().into_iter().try_for_each(|stream| state.run(stream))
+    }
+
+    #[allow(dead_code, reason = "only the stand-in asks")]
+    pub fn is_queued(&self, wanted: &Arc<Kernel>) -> bool {
+        self.state()
+            .queues
+            .values()
+            .flatten()
+            .any(|work| matches!(work, Work::Launch { kernel, .. } if Arc::ptr_eq(kernel, wanted)))
     }
 
     pub fn is_capturing(&self, stream: usize) -> bool {

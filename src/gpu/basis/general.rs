@@ -68,7 +68,7 @@ impl<D: Driver> General<D> {
         source.constant("bool ELEMENT_FASTEST", task.layout == Layout::ElementFastest);
         let views = ["source", "target", "addend"].map(|name| format!("{{{name}, {name}_element, {name}_entry}}"));
         source.statement(format!(
-            "contract_any(matrix, rows, cols, inner, entries, elements, {}, add)",
+            "contract_any(block, matrix, rows, cols, inner, entries, elements, {}, add)",
             views.join(", ")
         ));
         let kernel = runtime.build(&source)?;

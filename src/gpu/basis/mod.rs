@@ -24,7 +24,7 @@ pub(super) fn kernel<D: Driver>(
         return Ok(Box::new(weights::Weights::new(runtime, spec, task)?));
     }
     let device = runtime.driver.capabilities();
-    Ok(match tuned::Plan::new(device, spec, task, shapes.shape(LaunchCase::new(spec, task), device)) {
+    Ok(match tuned::Plan::new(device, spec, task, shapes.shape(LaunchCase::new(spec, task))) {
         Ok(plan) => Box::new(plan.build(runtime)?),
         Err(reason) => Box::new(general::General::new(runtime, spec, task, reason)?),
     })

@@ -114,7 +114,7 @@ impl<'a> Plan<'a> {
                 Structure::Dense | Structure::Identity => "DENSE",
             };
             let (rows, cols) = (factor.matrix.rows, factor.matrix.cols);
-            source.table("SF_TABLE", &format!("table{index}"), &factor.coefficients());
+            source.table(&format!("table{index}"), &factor.coefficients());
             source.statement(format!("const Matrix<{rows}, {cols}, {structure}> matrix{index}{{table{index}}}"));
         }
         for index in 0..schedule.cubes {
@@ -125,7 +125,7 @@ impl<'a> Plan<'a> {
         }
         // The components and the strides between elements are the same for any number of elements.
         let batch = Batch::new(self.spec.shape(), self.task, 1);
-        source.statement(format!("const Tile<{}> tile(elements)", batch.components));
+        source.statement(format!("const Tile<{}> tile(block, elements)", batch.components));
 
         for (step, wait) in schedule.steps.iter().zip(waits(&schedule.steps)) {
             if wait.for_copies {

@@ -35,9 +35,8 @@ impl<D: Driver> Weights<D> {
         );
         source.constant("unsigned PER_THREAD", PER_THREAD);
         source.constant("bool ELEMENT_FASTEST", task.layout == Layout::ElementFastest);
-        // Threads read different entries, which constant memory would serialise.
-        source.table("__device__ const", "weights", spec.weights());
-        source.statement(format!("write_weights<{dim}, {q}, {}>(weights, output, elements)", task.add));
+        source.table("weights", spec.weights());
+        source.statement(format!("write_weights<{dim}, {q}, {}>(block, weights, output, elements)", task.add));
         Ok(Self { kernel: runtime.build(&source)?, points: shape.points() })
     }
 }

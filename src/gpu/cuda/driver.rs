@@ -19,14 +19,6 @@ macro_rules! call {
     };
 }
 
-/// Calls a driver function whose first parameter receives the result.
-macro_rules! query {
-    ($function:ident($($argument:expr),*)) => {{
-        let mut result = std::mem::zeroed();
-        call!($function(&mut result $(, $argument)*)).map(|()| result)
-    }};
-}
-
 fn check(function: &str, status: CUresult) -> Result<()> {
     let kind = match status {
         CUresult::CUDA_SUCCESS => return Ok(()),
@@ -160,6 +152,7 @@ impl Drop for CudaFunction {
 }
 
 impl Vendor for Cuda {
+    const LAUNCH_RULES: &'static str = include_str!("../../../kernels-cuda/launch-rules.csv");
     const LAUNCH_SHAPES: &'static str = include_str!("../../../kernels-cuda/launch-shapes.csv");
 
     fn devices() -> Result<Vec<Capabilities>> {
@@ -204,10 +197,7 @@ unsafe impl Driver for Cuda {
 
     fn allocate(&self, bytes: usize) -> Result<*mut u8> {
         // SAFETY: the context is current.
-        let address = self.primary.enter_beside_capture(|| unsafe { query!(cuMemAlloc_v2(bytes)) });
-        address
-            .map(|address| address as *mut u8)
-            .map_err(|cause| cause.about(&format!("cannot allocate {bytes} bytes of device memory")))
+        Ok(self.primary.enter_beside_capture(|| unsafe { query!(cuMemAlloc_v2(bytes)) })? as *mut u8)
     }
 
     unsafe fn free(&self, pointer: *mut u8) {
@@ -229,6 +219,10 @@ unsafe impl Driver for Cuda {
                 Memory::Host => kind != sys::CUmemorytype::CU_MEMORYTYPE_DEVICE as u32 || is_managed != 0,
                 Memory::Device => kind != 0 || self.addresses_host_memory,
             }
+    }
+
+    fn adds_natively(&self, _: *const u8) -> bool {
+        true
     }
 
     unsafe fn transfer(

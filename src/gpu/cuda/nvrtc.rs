@@ -9,7 +9,8 @@ use parking_lot::Mutex;
 
 use crate::error::{Result, ensure, error};
 use crate::gpu::Compiler;
-use crate::gpu::rtc::{Getter, Rtc, VendorLibrary};
+use crate::gpu::rtc::{Getter, Rtc};
+use crate::library::{Library, first_usable, path_variable};
 
 /// The major versions of CUDA that are looked for, the newest first.
 const MAJOR_VERSIONS: [u32; 2] = [13, 12];
@@ -22,11 +23,10 @@ pub struct Nvrtc {
 }
 
 fn candidates(driver_major: u32) -> Vec<PathBuf> {
-    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    if let Some(path) = variable("SUMFACT_NVRTC") {
+    if let Some(path) = path_variable("SUMFACT_NVRTC") {
         return vec![path];
     }
-    let toolkits = [variable("CUDA_HOME"), variable("CUDA_PATH"), Some("/usr/local/cuda".into())];
+    let toolkits = [path_variable("CUDA_HOME"), path_variable("CUDA_PATH"), Some("/usr/local/cuda".into())];
     let folders: Vec<PathBuf> =
         [PathBuf::new()].into_iter().chain(toolkits.into_iter().flatten().map(|root| root.join("lib64"))).collect();
     // A driver cannot load what a newer major version compiles.
@@ -40,11 +40,11 @@ fn load(path: PathBuf) -> Result<Rtc> {
     if let Some(&rtc) = loaded.get(&path) {
         return Ok(rtc);
     }
-    let rtc = Rtc::new(VendorLibrary::open(&path)?, "nvrtc")?;
+    let rtc = Rtc::new(Library::open(&path)?, "nvrtc")?;
     // NVRTC opens this by name, which finds it outside the search path only if it is already loaded. If it is
     // nowhere, the first compilation says so.
     let (major, minor) = rtc.version;
-    let _ = VendorLibrary::open(path.with_file_name(format!("libnvrtc-builtins.so.{major}.{minor}")));
+    let _ = Library::open(path.with_file_name(format!("libnvrtc-builtins.so.{major}.{minor}")));
     loaded.insert(path, rtc);
     Ok(rtc)
 }
@@ -56,14 +56,8 @@ impl Nvrtc {
             (architecture.strip_prefix("sm_").and_then(|number| number.parse().ok())).ok_or_else(|| {
                 error!(InvalidArgument, "the architecture is {architecture:?}; expected a name such as sm_90")
             })?;
-        let mut failures = Vec::new();
-        for path in candidates(driver_major) {
-            match load(path).and_then(|rtc| Self::configure(rtc, wanted, driver_major)) {
-                Ok(compiler) => return Ok(compiler),
-                Err(failure) => failures.push(failure.to_string()),
-            }
-        }
-        Err(error!(Unavailable, "found no usable NVRTC (set SUMFACT_NVRTC to its path): {}", failures.join("; ")))
+        let open = |path| Self::configure(load(path)?, wanted, driver_major);
+        first_usable("NVRTC (set SUMFACT_NVRTC to its path)", candidates(driver_major), open)
     }
 
     fn configure(rtc: Rtc, wanted: c_int, driver_major: u32) -> Result<Self> {
@@ -77,9 +71,9 @@ impl Nvrtc {
         let mut count = 0;
         // SAFETY: both functions have this signature, and the list has room for the count that the first gives.
         let supported = unsafe {
-            rtc.library.function::<ListFn>("nvrtcGetNumSupportedArchs")?(&mut count);
+            rtc.library.symbol::<ListFn>("nvrtcGetNumSupportedArchs")?(&mut count);
             let mut supported = vec![0; count as usize];
-            rtc.library.function::<ListFn>("nvrtcGetSupportedArchs")?(supported.as_mut_ptr());
+            rtc.library.symbol::<ListFn>("nvrtcGetSupportedArchs")?(supported.as_mut_ptr());
             supported
         };
         let nearest = (supported.into_iter().filter(|&architecture| architecture <= wanted).max())
@@ -92,9 +86,7 @@ impl Nvrtc {
 
     /// Compiles with more options, and returns the compiler's log too. `--ptxas-options=-v` reports registers and spills.
     pub fn compile_with(&self, source: &str, options: &[&str]) -> Result<(Vec<u8>, String)> {
-        let options: Vec<String> =
-            self.options.iter().cloned().chain(options.iter().map(|&option| option.to_owned())).collect();
-        self.rtc.compile(source, &options, self.image)
+        self.rtc.compile(source, self.options.iter().map(String::as_str).chain(options.iter().copied()), self.image)
     }
 }
 

@@ -220,7 +220,7 @@ struct Tile {
   unsigned component, elements;
   size_type first;
 
-  SF_INLINE Tile(size_type batch_elements) : component(blockIdx.x % COMPONENTS), first(size_type(blockIdx.x / COMPONENTS) * ELEMENTS) {
+  SF_INLINE Tile(size_type block, size_type batch_elements) : component(block % COMPONENTS), first(block / COMPONENTS * ELEMENTS) {
     elements = batch_elements - first < ELEMENTS ? unsigned(batch_elements - first) : ELEMENTS;
   }
 

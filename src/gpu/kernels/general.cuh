@@ -9,9 +9,9 @@ struct Strided {
 
 // Each element is an array [outer][cols][inner] that becomes [outer][rows][inner], with `entries` in all.
 // The matrix is stored by columns. With no matrix, this copies. An addend is laid out as `addend` says, if it has a start.
-SF_INLINE void contract_any(const real *matrix, unsigned rows, unsigned cols, unsigned inner, unsigned entries, unsigned elements,
-                            Strided source, Strided target, Strided addend, bool add) {
-  const unsigned index = blockIdx.x * THREADS + threadIdx.x;
+SF_INLINE void contract_any(unsigned block, const real *matrix, unsigned rows, unsigned cols, unsigned inner, unsigned entries,
+                            unsigned elements, Strided source, Strided target, Strided addend, bool add) {
+  const unsigned index = block * THREADS + threadIdx.x;
   if (index >= elements * entries) return;
   const unsigned element = ELEMENT_FASTEST ? index % elements : index / entries;
   const unsigned entry = ELEMENT_FASTEST ? index / elements : index % entries;

@@ -35,8 +35,8 @@ SF_INLINE scalar reciprocal(scalar z, real threshold) {
 }
 
 template <Map OP>
-SF_INLINE void map(scalar *out, const scalar *x, const scalar *y, size_type len, scalar alpha, scalar beta) {
-  const size_type first = size_type(blockIdx.x) * (THREADS * PER_THREAD) + threadIdx.x;
+SF_INLINE void map(size_type block, scalar *out, const scalar *x, const scalar *y, size_type len, scalar alpha, scalar beta) {
+  const size_type first = block * (THREADS * PER_THREAD) + threadIdx.x;
   // All loads come first: an input may be the output, so the compiler cannot move them past the stores.
   scalar a[PER_THREAD], b[PER_THREAD];
 #pragma unroll

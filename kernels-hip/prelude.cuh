@@ -1,0 +1,17 @@
+// What the portable kernels need from AMD's dialect. It is the same for wave widths 32 and 64.
+
+// A kernel starts only once its predecessor is done.
+__device__ __forceinline__ void await_predecessor() {}
+
+// The copy goes through a register. The compiler still issues the loads of an unrolled loop together.
+template <class T>
+__device__ __forceinline__ void start_copy(T *shared, const T *global) { *shared = *global; }
+
+__device__ __forceinline__ void finish_copies() {}
+
+// NATIVE is the driver's answer for the target's memory. Without it, this is a compare-and-swap loop.
+template <bool NATIVE, class T>
+__device__ __forceinline__ void add_atomically(T *target, T value) {
+  if constexpr (NATIVE) unsafeAtomicAdd(target, value);
+  else safeAtomicAdd(target, value);
+}

@@ -1,0 +1,8 @@
+//! AMD's runtime and compiler, from ROCm 6 or 7, found at run time.
+
+mod api;
+mod driver;
+mod hiprtc;
+
+pub use driver::{Hip, HipFunction};
+pub use hiprtc::Hiprtc;
