@@ -1,5 +1,11 @@
 // What the portable kernels need from NVIDIA's dialect.
 
+// NVRTC is told that all code is for the device.
+#define SF_BEGIN_DEVICE_CODE
+#define SF_END_DEVICE_CODE
+
+namespace sumfact {
+
 // Runs first in every kernel. From sm_90 a kernel is launched while its predecessor drains, and waits here.
 // No pointer may be __restrict__: the compiler would take its loads for invariant and move them above the wait.
 __device__ __forceinline__ void await_predecessor() {
@@ -31,3 +37,22 @@ __device__ __forceinline__ void finish_copies() {
 // The instruction is right for every kind of memory.
 template <bool NATIVE, class T>
 __device__ __forceinline__ void add_atomically(T *target, T value) { atomicAdd(target, value); }
+
+// Loads what no kernel ever writes, so that the load may pass stores.
+__device__ __forceinline__ unsigned load_constant(const unsigned *source) { return __ldg(source); }
+
+// Loads what will not be needed again, so that it is the first to leave the caches.
+// Being volatile keeps it behind `await_predecessor`.
+__device__ __forceinline__ double load_once(const double *source) {
+  double value;
+  asm volatile("ld.global.cs.f64 %0, [%1];" : "=d"(value) : "l"(__cvta_generic_to_global(source)));
+  return value;
+}
+
+__device__ __forceinline__ float load_once(const float *source) {
+  float value;
+  asm volatile("ld.global.cs.f32 %0, [%1];" : "=f"(value) : "l"(__cvta_generic_to_global(source)));
+  return value;
+}
+
+}  // namespace sumfact

@@ -1,5 +1,11 @@
 // What the portable kernels need from AMD's dialect. It is the same for wave widths 32 and 64.
 
+// Between these, a function is for the device even if it does not say so.
+#define SF_BEGIN_DEVICE_CODE _Pragma("clang force_cuda_host_device begin")
+#define SF_END_DEVICE_CODE _Pragma("clang force_cuda_host_device end")
+
+namespace sumfact {
+
 // A kernel starts only once its predecessor is done.
 __device__ __forceinline__ void await_predecessor() {}
 
@@ -15,3 +21,11 @@ __device__ __forceinline__ void add_atomically(T *target, T value) {
   if constexpr (NATIVE) unsafeAtomicAdd(target, value);
   else safeAtomicAdd(target, value);
 }
+
+__device__ __forceinline__ unsigned load_constant(const unsigned *source) { return *source; }
+
+// Loads what will not be needed again, so that it is the first to leave the caches.
+template <class T>
+__device__ __forceinline__ T load_once(const T *source) { return __builtin_nontemporal_load(source); }
+
+}  // namespace sumfact

@@ -9,14 +9,15 @@ use std::ffi::c_void;
 
 use num_complex::Complex64;
 
-use crate::error::Result;
+use crate::error::{Result, error};
 use crate::scalar::ScalarType;
-use crate::spec::{BasisSpec, BasisTask, MapOp, Memory, ReduceOp};
+use crate::spec::{BasisSpec, BasisTask, Bindings, MapOp, Memory, OperatorSpec, ReduceOp, Transfer};
 
 /// Computes on one processor.
 ///
 /// # Safety
-/// Calls touch only the entries that they are given, and [`Backend::device`] always gives the same answer.
+/// Calls, and the kernels that they return, touch only the entries that they are given, and
+/// [`Backend::device`] always gives the same answer.
 pub unsafe trait Backend: Send + Sync {
     /// A short name, such as `cuda`.
     fn name(&self) -> &str;
@@ -47,6 +48,54 @@ pub unsafe trait Backend: Send + Sync {
     ///
     /// The task's modes are either the weights alone, or interp, grad or both.
     fn basis_kernel(&self, spec: &BasisSpec, task: BasisTask) -> Result<Box<dyn BasisKernel>>;
+
+    /// Moves `f32` or `f64` values between a node vector and the elements.
+    ///
+    /// # Safety
+    /// The two arrays are disjoint, and hold every entry that the transfer describes.
+    unsafe fn transfer(
+        &self,
+        scalar: ScalarType,
+        transfer: &Transfer,
+        nodes: *mut u8,
+        elements: *mut u8,
+    ) -> Result<()> {
+        let _ = (scalar, transfer, nodes, elements);
+        Err(error!(Unsupported, "the {} backend has no restrictions", self.name()))
+    }
+
+    /// Prepares an operator. One that is not fused runs as restrictions, bases and an operator with no basis.
+    fn operator_kernel(&self, spec: &OperatorSpec) -> Result<Fusion> {
+        let _ = spec;
+        Ok(Fusion::Impossible(format!("the {} backend has no operators", self.name())))
+    }
+
+    /// Whether results must be repeatable although an operator's kernel adds in no fixed order. Its outputs are
+    /// then all made exclusive, and summed afterwards.
+    fn needs_ordered_sums(&self) -> bool {
+        false
+    }
+}
+
+/// A backend's answer to an operator.
+pub enum Fusion {
+    /// One kernel does it all.
+    Fused(Box<dyn OperatorKernel>),
+    /// Why there is no such kernel.
+    Impossible(String),
+}
+
+/// A whole operator, ready to run.
+pub trait OperatorKernel: Send + Sync {
+    /// How the kernel divides its work, for the log.
+    fn description(&self) -> String;
+
+    /// Adds the operator's result to its outputs, except where a binding overwrites.
+    ///
+    /// # Safety
+    /// Each array holds what its port's restriction indexes. Outputs with different numbers are disjoint from each
+    /// other and from the inputs.
+    unsafe fn apply(&self, bindings: &Bindings) -> Result<()>;
 }
 
 /// One task of one basis, ready to run.
@@ -77,7 +126,11 @@ impl Stream {
 }
 
 /// Memory apart from the host's, with a queue that runs work in order.
-pub trait Device: Send + Sync {
+///
+/// # Safety
+/// An allocation has the size asked for and stays valid until it is freed, and a wait returns only when all queued
+/// work is done.
+pub unsafe trait Device: Send + Sync {
     /// Allocates a positive number of bytes, aligned for any scalar type.
     fn allocate(&self, bytes: usize) -> Result<*mut u8>;
 

@@ -1,7 +1,7 @@
 //! Applying tensor-product bases.
 
 use std::fmt;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use num_complex::Complex64;
 
@@ -9,6 +9,7 @@ use crate::backend::BasisKernel;
 use crate::context::Context;
 use crate::error::{Result, checked_size, ensure, error};
 use crate::log::log;
+use crate::once::OnceTry;
 use crate::scalar::ScalarType;
 use crate::spec::matrix::Structure;
 use crate::spec::{BasisShape, BasisSpec, BasisTask, Layout, MapOp, Modes, Quadrature};
@@ -17,17 +18,23 @@ use crate::vector::{Access, Vector};
 /// Weights, interp, grad or both; two directions; overwriting or adding; each layout.
 const KERNEL_SLOTS: usize = 4 * 2 * 2 * Layout::ALL.len();
 
-/// A tensor-product basis on a context. Each task's kernel is prepared when it is first applied.
+/// A tensor-product basis on a context. Each task's kernel is prepared when it is first applied, and
+/// shared by clones.
+#[derive(Clone)]
 pub struct Basis {
-    kernels: Box<[OnceLock<Box<dyn BasisKernel>>]>,
-    spec: BasisSpec,
+    kernels: Arc<[OnceLock<Box<dyn BasisKernel>>]>,
+    spec: Arc<BasisSpec>,
     context: Context,
 }
 
 impl Context {
     /// Creates a basis from its 1D arrays.
     pub fn basis(&self, spec: BasisSpec) -> Basis {
-        Basis { kernels: (0..KERNEL_SLOTS).map(|_| OnceLock::new()).collect(), spec, context: self.clone() }
+        Basis {
+            kernels: (0..KERNEL_SLOTS).map(|_| OnceLock::new()).collect(),
+            spec: Arc::new(spec),
+            context: self.clone(),
+        }
     }
 
     /// Creates the Lagrange basis on Gauss-Lobatto nodes, evaluated at the points of a rule.
@@ -39,6 +46,10 @@ impl Context {
 impl Basis {
     /// The sizes and 1D arrays.
     pub fn spec(&self) -> &BasisSpec {
+        &self.spec
+    }
+
+    pub(crate) fn shared_spec(&self) -> &Arc<BasisSpec> {
         &self.spec
     }
 
@@ -70,10 +81,10 @@ impl Basis {
         let zeroes_tail = task.transposed && !task.add;
         let written_len = if zeroes_tail { output.len() } else { output_len };
 
-        self.check_vector("output", output, output_len)?;
+        output.check_operand(&self.context, self.spec.scalar(), output_len, "output")?;
         match input {
             Some(input) if has_fields => {
-                self.check_vector("input", input, input_len)?;
+                input.check_operand(&self.context, self.spec.scalar(), input_len, "input")?;
                 output.check_disjoint(written_len, input, input_len)?;
             }
             Some(_) => return Err(error!(InvalidArgument, "an input was given, but the weight mode takes none")),
@@ -123,13 +134,6 @@ impl Basis {
         target.finish()
     }
 
-    fn check_vector(&self, name: &str, vector: &Vector, needed: usize) -> Result<()> {
-        self.context.check_same(vector.context(), name)?;
-        vector.check_scalar(self.spec.scalar(), name)?;
-        ensure!(vector.len() >= needed, Length, "{name} has {} entries; at least {needed} are needed", vector.len());
-        Ok(())
-    }
-
     /// Interpolation at collocated points is a copy, where nodes and points are in the same order.
     fn as_copy(&self, task: BasisTask) -> Option<MapOp> {
         let same_order = task.layout != Layout::ElementMajor || self.spec.shape().components == 1;
@@ -141,12 +145,9 @@ impl Basis {
         let modes = (task.modes - Modes::WEIGHT).bits() as usize;
         let slot = &self.kernels
             [modes + 4 * usize::from(task.transposed) + 8 * usize::from(task.add) + 16 * task.layout as usize];
-        if let Some(kernel) = slot.get() {
-            return Ok(&**kernel);
-        }
-        let kernel = self.context.backend().basis_kernel(&self.spec, task)?;
-        log!(Info, "{self:?}: prepared {task}: {}", kernel.description());
-        Ok(&**slot.get_or_init(|| kernel))
+        let report = |kernel: &dyn BasisKernel| log!(Info, "{self:?}: prepared {task}: {}", kernel.description());
+        Ok(&**slot
+            .get_or_try(|| self.context.backend().basis_kernel(&self.spec, task).inspect(|kernel| report(&**kernel)))?)
     }
 }
 

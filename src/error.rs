@@ -52,6 +52,10 @@ pub enum ErrorKind {
     System = 21,
     /// A defect in this library.
     Internal = 22,
+    /// A pointwise function returned a failure.
+    Function = 23,
+    /// The Jacobian of a mesh's element is not positive.
+    InvertedElement = 24,
 }
 
 /// A failure: a stable kind, and a message that names the argument and what was expected.

@@ -1,9 +1,14 @@
 //! Zeroed, cache-line-aligned host memory whose allocation may fail.
 
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, error};
 
 pub(crate) const CACHE_LINE: usize = 64;
 const HUGE_PAGE: usize = 2 << 20;
+
+/// A table whose size follows a mesh's. Its pages are untouched until they are used.
+pub(crate) fn zeroed<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
+    bytemuck::try_zeroed_vec(len).map_err(|()| error!(OutOfMemory, "cannot allocate {len} entries of host memory"))
+}
 
 pub(crate) struct HostBuffer {
     allocation: *mut u8,

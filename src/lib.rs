@@ -24,11 +24,16 @@ mod capi;
 mod ceed;
 mod context;
 pub mod cpu;
+mod environment;
 mod error;
+mod function;
 pub mod gpu;
 mod host_buffer;
 mod library;
 mod log;
+mod once;
+mod operator;
+mod restriction;
 mod scalar;
 pub mod spec;
 mod vector;
@@ -38,7 +43,13 @@ pub use basis::Basis;
 pub use ceed::register_ceed_backends;
 pub use context::{Context, devices};
 pub use error::{Error, ErrorKind, Result};
+pub use function::{CFunction, CFunctionPointer, Function, Number, Physics, Point, SourceFile};
 pub use num_complex::{Complex32, Complex64};
+pub use operator::{Coefficient, Mesh, Model, Operand, Operator, OperatorBuilder, Space};
+pub use restriction::Restriction;
 pub use scalar::{Scalar, ScalarType};
-pub use spec::{BackendKind, BasisShape, BasisSpec, BasisTask, Layout, Memory, Modes, Quadrature, Resource};
-pub use vector::{Access, Norm, Ownership, ReadGuard, Vector, WriteGuard};
+pub use spec::{
+    BackendKind, BasisShape, BasisSpec, BasisTask, FieldMode, Layout, Memory, Modes, Quadrature, Resource,
+    RestrictionShape, RestrictionSpec, Signature,
+};
+pub use vector::{Access, Buffer, Norm, Ownership, ReadGuard, Vector, WriteGuard};

@@ -23,11 +23,6 @@ fn unavailable(cause: &libloading::Error) -> Error {
     error!(Unavailable, "{}", cause.source().unwrap_or(cause))
 }
 
-/// A path from the environment, unless it is empty.
-pub(crate) fn path_variable(name: &str) -> Option<PathBuf> {
-    std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
-}
-
 /// The first candidate that opens, or why each did not.
 pub(crate) fn first_usable<C, T>(
     what: &str,

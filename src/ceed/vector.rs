@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_int};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::Plugin;
-use super::api::{CeedVector, Object, destroy};
+use super::api::{CeedVector, Object, api, destroy};
 use super::operand::{announce_write, with_input};
 use crate::boundary::Numbered;
 use crate::error::{Result, ensure, error};
@@ -97,6 +97,11 @@ unsafe extern "C" fn set_array<T: Scalar>(handle: CeedVector, number: c_int, mod
             match (memory(vector, number)?, Ownership::checked(mode, "the copy mode")?) {
                 (_, Ownership::Copy) if array.is_null() && vector.is_written() => Ok(()),
                 (_, Ownership::Copy) if array.is_null() => vector.fill(0.0),
+                (memory, _) if array.is_null() => vector.forget(memory),
+                // 1.0 copies into a borrowed array, but a host of 0.12 may have freed it by now.
+                (memory, Ownership::Copy) if !api().is_version_1 && vector.is_borrowing(memory) => {
+                    vector.forget(memory).and_then(|()| vector.set_pointer(memory, Ownership::Copy, array))
+                }
                 (memory, ownership) => vector.set_pointer(memory, ownership, array),
             }
         })

@@ -42,7 +42,15 @@ pub(super) unsafe fn stage<S: Isa, T: Real, const MOVE: u8>(staging: &Staging<T>
                 let pack = Staging { array, strides, elements: lanes.min(elements - first), entries, packs };
                 // SAFETY: this pack's part of the array and of the packs exists.
                 unsafe {
-                    if pack.elements == lanes && strides.entry == 1 {
+                    if pack.elements == lanes && strides.element == 1 {
+                        move_by_packs::<S, T, MOVE>(simd, pack);
+                    } else if MOVE == GATHER && strides.entry == 0 {
+                        move_by_values::<S, T, MOVE>(simd, Staging { entries: 1, ..pack });
+                        let repeated = Pack::load(simd, packs);
+                        for entry in 1..entries {
+                            repeated.store(packs.add(entry * lanes));
+                        }
+                    } else if pack.elements == lanes && strides.entry == 1 {
                         move_by_blocks::<S, T, MOVE>(simd, pack);
                     } else {
                         move_by_values::<S, T, MOVE>(simd, pack);
@@ -104,6 +112,24 @@ unsafe fn move_by_values<S: Isa, T: Real, const MOVE: u8>(simd: S, staging: Stag
                     SCATTER => *value = *slot,
                     _ => *value = *value + *slot,
                 }
+            }
+        }
+    }
+}
+
+/// # Safety
+/// As for [`StageFn`], with exactly one pack's elements, side by side.
+#[inline(always)]
+unsafe fn move_by_packs<S: Isa, T: Real, const MOVE: u8>(simd: S, staging: Staging<T>) {
+    for entry in 0..staging.entries {
+        // SAFETY: the entry exists for each lane.
+        unsafe {
+            let (values, pack) =
+                (staging.array.add(entry * staging.strides.entry), staging.packs.add(entry * Pack::<S, T>::LANES));
+            match MOVE {
+                GATHER => Pack::load(simd, values).store(pack),
+                SCATTER => Pack::load(simd, pack).store(values),
+                _ => (Pack::load(simd, values) + Pack::load(simd, pack)).store(values),
             }
         }
     }

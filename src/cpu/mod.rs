@@ -2,10 +2,13 @@
 
 mod basis;
 mod lanes;
-mod simd;
+mod operator;
+mod program;
+pub(crate) mod simd;
 mod sweep;
 mod threads;
 mod tile;
+mod transfer;
 mod vector;
 mod weights;
 
@@ -15,10 +18,10 @@ use num_complex::Complex64;
 
 use self::simd::{Isa, Real, with_isa};
 use self::threads::Threads;
-use crate::backend::{Backend, BasisKernel};
+use crate::backend::{Backend, BasisKernel, Fusion};
 use crate::error::{Result, error};
 use crate::scalar::{ScalarType, with_scalar};
-use crate::spec::{BasisSpec, BasisTask, InstructionSet, MapOp, Modes, ReduceOp, Resource};
+use crate::spec::{BasisSpec, BasisTask, InstructionSet, MapOp, Modes, OperatorSpec, ReduceOp, Resource, Transfer};
 
 /// Computes on the host's cores, with SIMD chosen at run time.
 ///
@@ -94,5 +97,24 @@ unsafe impl Backend for Cpu {
         } else {
             self.kernel::<f64>(spec, task)
         })
+    }
+
+    unsafe fn transfer(
+        &self,
+        scalar: ScalarType,
+        transfer: &Transfer,
+        nodes: *mut u8,
+        elements: *mut u8,
+    ) -> Result<()> {
+        let run = if scalar == ScalarType::F32 { transfer::transfer::<f32> } else { transfer::transfer::<f64> };
+        // SAFETY: the requirements are this method's.
+        unsafe { run(&self.threads, transfer, nodes, elements) }
+    }
+
+    fn operator_kernel(&self, spec: &OperatorSpec) -> Result<Fusion> {
+        Ok(Fusion::Fused(match spec.function.scalar {
+            ScalarType::F32 => Box::new(operator::Fused::<f32>::new(spec, self.simd, self.threads.clone())),
+            _ => Box::new(operator::Fused::<f64>::new(spec, self.simd, self.threads.clone())),
+        }))
     }
 }

@@ -222,7 +222,7 @@ pub(crate) fn prefetch(address: *const u8) {
 }
 
 /// `f32` or `f64`, with its vector operations.
-pub(crate) trait Real: Scalar + num_traits::Float {
+pub(crate) trait Real: Scalar + num_traits::Float + Default {
     type Vector<S: Simd>: Pod;
 
     fn splat<S: Simd>(simd: S, value: Self) -> Self::Vector<S>;

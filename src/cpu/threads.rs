@@ -6,13 +6,15 @@ use std::sync::OnceLock;
 use rayon::prelude::*;
 
 use crate::error::{Result, error};
+use crate::once::OnceTry;
 
 /// The least memory traffic that repays waking a thread.
 const BYTES_PER_THREAD: usize = 512 << 10;
 
 pub(super) struct Threads {
     count: usize,
-    pool: OnceLock<rayon::ThreadPool>,
+    /// With the process that has its threads: a forked child has none of them.
+    pool: OnceLock<(rayon::ThreadPool, u32)>,
 }
 
 /// A pointer that threads share, each touching its own entries.
@@ -28,6 +30,13 @@ impl<T> Shared<T> {
 
     pub(super) fn at(&self, offset: usize) -> *mut T {
         self.0.wrapping_add(offset)
+    }
+}
+
+impl Drop for Threads {
+    fn drop(&mut self) {
+        // In a child, a lock of the pool's may be held by a thread that does not exist.
+        std::mem::forget(self.pool.take().filter(|(_, process)| *process != std::process::id()));
     }
 }
 
@@ -56,17 +65,19 @@ impl Threads {
             work(0, 0..items);
             return Ok(());
         }
-        if self.pool.get().is_none() {
+        let start = |part: usize| items / parts * part + part.min(items % parts);
+        let run = |part| work(part, start(part)..start(part + 1));
+        let (pool, process) = self.pool.get_or_try(|| {
             let builder =
                 rayon::ThreadPoolBuilder::new().num_threads(self.count).thread_name(|i| format!("sumfact-{i}"));
             let pool =
                 builder.build().map_err(|cause| error!(System, "cannot start {} threads: {cause}", self.count))?;
-            self.pool.get_or_init(|| pool);
+            Ok((pool, std::process::id()))
+        })?;
+        match *process == std::process::id() {
+            true => pool.install(|| (0..parts).into_par_iter().with_max_len(1).for_each(run)),
+            false => (0..parts).for_each(run),
         }
-        let start = |part: usize| items / parts * part + part.min(items % parts);
-        let run =
-            || (0..parts).into_par_iter().with_max_len(1).for_each(|part| work(part, start(part)..start(part + 1)));
-        self.pool.wait().install(run);
         Ok(())
     }
 }

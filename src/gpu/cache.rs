@@ -11,6 +11,7 @@ use std::time::{Duration, SystemTime};
 
 use sha2::{Digest, Sha256};
 
+use crate::environment::{path_variable, variable};
 use crate::error::{Error, Result, error};
 use crate::log::log;
 
@@ -68,14 +69,12 @@ impl KernelCache {
 
     /// The cache that `SUMFACT_CACHE_DIR` and `SUMFACT_CACHE_MB` describe; `None` if the user has no home.
     pub fn from_environment() -> Result<Option<Self>> {
-        let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
         let megabytes = match variable("SUMFACT_CACHE_MB") {
             None => DEFAULT_MEGABYTES,
             Some(text) => (text.to_string_lossy().trim().parse())
                 .map_err(|_| error!(InvalidArgument, "SUMFACT_CACHE_MB is {text:?}; expected a whole number"))?,
         };
-        let folder =
-            variable("SUMFACT_CACHE_DIR").map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("sumfact")));
+        let folder = path_variable("SUMFACT_CACHE_DIR").or_else(|| Some(dirs::cache_dir()?.join("sumfact")));
         Ok(folder.map(|folder| Self::new(folder, megabytes.saturating_mul(1 << 20))))
     }
 

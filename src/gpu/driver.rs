@@ -51,7 +51,7 @@ pub unsafe trait Driver: Send + Sync + 'static {
     /// The backend's name.
     const NAME: &'static str;
 
-    /// A loaded kernel. Dropping it unloads it, once queued launches are done.
+    /// A loaded kernel. Dropping it unloads it, so its launches are awaited first.
     type Function: Send + Sync;
 
     /// The device's limits.
@@ -120,7 +120,11 @@ pub unsafe trait Driver: Send + Sync + 'static {
 }
 
 /// Compiles kernels for one architecture. It needs no device.
-pub trait Compiler: Send + Sync {
+///
+/// # Safety
+/// An image is the source's own code, for the driver that the compiler is used with, and the identity changes
+/// whenever images would.
+pub unsafe trait Compiler: Send + Sync {
     /// The compiler, its version, the architecture and the options: all that decides the result but the source.
     fn identity(&self) -> String;
 

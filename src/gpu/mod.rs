@@ -8,15 +8,20 @@ macro_rules! query {
     }};
 }
 
+mod barriers;
 mod basis;
 mod cache;
 pub mod cuda;
 mod driver;
 pub mod hip;
 mod launch_table;
+mod operator;
+mod padding;
 mod rtc;
 mod runtime;
 mod source;
+mod steps;
+mod transfer;
 mod vector;
 
 use std::sync::Arc;
@@ -27,24 +32,38 @@ pub use self::cache::{CacheUsage, KernelCache};
 pub use self::driver::{Capabilities, Compiler, Driver, Launch, Vendor};
 pub use self::launch_table::{LaunchCase, LaunchShape, LaunchTable};
 use self::runtime::Runtime;
+use self::transfer::Transfers;
 use self::vector::VectorKernels;
-use crate::backend::{Backend, BasisKernel, Device};
+use crate::backend::{Backend, BasisKernel, Device, Fusion};
 use crate::error::Result;
 use crate::scalar::ScalarType;
-use crate::spec::{BasisSpec, BasisTask, MapOp, ReduceOp, Resource};
+use crate::spec::{BasisSpec, BasisTask, MapOp, OperatorSpec, ReduceOp, Resource, Transfer};
 
 /// Computes on one GPU, with kernels compiled when they are first used.
 pub struct Gpu<D: Driver> {
     runtime: Arc<Runtime<D>>,
     vectors: VectorKernels<D>,
+    transfers: Transfers<D>,
     shapes: LaunchTable,
+    is_deterministic: bool,
 }
 
 impl<D: Driver> Gpu<D> {
     /// Assembles a backend from its parts.
     pub fn new(driver: D, compiler: Box<dyn Compiler>, cache: Option<KernelCache>, shapes: LaunchTable) -> Self {
         let runtime = Runtime::new(driver, compiler, cache);
-        Self { vectors: VectorKernels::new(runtime.clone()), runtime, shapes }
+        Self {
+            vectors: VectorKernels::new(runtime.clone()),
+            transfers: Transfers::new(runtime.clone()),
+            runtime,
+            shapes,
+            is_deterministic: false,
+        }
+    }
+
+    /// Chooses whether operators give bitwise repeatable results, at some cost in time and memory.
+    pub fn deterministic(self, is_deterministic: bool) -> Self {
+        Self { is_deterministic, ..self }
     }
 }
 
@@ -54,7 +73,7 @@ impl<D: Vendor> Gpu<D> {
         let driver = D::open(resource.device)?;
         let compiler = D::compiler(driver.capabilities())?;
         let shapes = LaunchTable::new::<D>(driver.capabilities())?;
-        Ok(Self::new(driver, compiler, KernelCache::from_environment()?, shapes))
+        Ok(Self::new(driver, compiler, KernelCache::from_environment()?, shapes).deterministic(resource.deterministic))
     }
 
     /// Describes every device, without opening any. It fails if there is a compiler for none.
@@ -108,5 +127,24 @@ unsafe impl<D: Driver> Backend for Gpu<D> {
 
     fn basis_kernel(&self, spec: &BasisSpec, task: BasisTask) -> Result<Box<dyn BasisKernel>> {
         basis::kernel(&self.runtime, &self.shapes, spec, task)
+    }
+
+    unsafe fn transfer(
+        &self,
+        scalar: ScalarType,
+        transfer: &Transfer,
+        nodes: *mut u8,
+        elements: *mut u8,
+    ) -> Result<()> {
+        // SAFETY: the requirements are this method's.
+        unsafe { self.transfers.run(scalar, transfer, nodes, elements) }
+    }
+
+    fn operator_kernel(&self, spec: &OperatorSpec) -> Result<Fusion> {
+        operator::kernel(&self.runtime, &self.shapes, spec)
+    }
+
+    fn needs_ordered_sums(&self) -> bool {
+        self.is_deterministic
     }
 }

@@ -14,6 +14,7 @@ use super::{Compiler, Driver, Launch};
 use crate::backend::{Device, Stream};
 use crate::error::{Error, Result, ensure};
 use crate::log::log;
+use crate::scalar::ScalarType;
 use crate::spec::Memory;
 
 pub(super) struct Runtime<D: Driver> {
@@ -23,16 +24,62 @@ pub(super) struct Runtime<D: Driver> {
     /// Alive, by the contract of `set_stream`.
     stream: RwLock<Stream>,
     /// Equal kernels are shared while any user lives.
-    loaded: Mutex<HashMap<Key, Weak<D::Function>>>,
+    loaded: Mutex<HashMap<Key, Weak<Loaded<D>>>>,
+    /// Kernels that no one uses, but that queued work may.
+    retired: Mutex<Vec<D::Function>>,
+}
+
+/// Present until it is dropped.
+struct Loaded<D: Driver>(Option<D::Function>, Arc<Runtime<D>>);
+
+impl<D: Driver> Drop for Loaded<D> {
+    fn drop(&mut self) {
+        // A capture cannot be waited for, so the kernel stays until a later one goes.
+        let mut retired = self.1.retired.lock();
+        retired.extend(self.0.take());
+        if self.1.synchronize().is_ok() {
+            retired.clear();
+        }
+    }
 }
 
 /// A loaded kernel that takes the arguments `A`.
 pub(super) struct Kernel<D: Driver, A> {
-    function: Arc<D::Function>,
+    function: Arc<Loaded<D>>,
     threads: u32,
     shared_bytes: u32,
-    runtime: Arc<Runtime<D>>,
     arguments: PhantomData<fn(A)>,
+}
+
+type Member = (&'static str, ScalarType);
+
+/// Kernels from the same templates, by operation and type, each built when it is first used.
+pub(super) struct Family<D: Driver, A> {
+    built: Mutex<HashMap<Member, Arc<Kernel<D, A>>>>,
+    threads: usize,
+    templates: &'static str,
+    runtime: Arc<Runtime<D>>,
+}
+
+impl<D: Driver, A: Arguments> Family<D, A> {
+    pub(super) fn new(runtime: Arc<Runtime<D>>, threads: usize, templates: &'static str) -> Self {
+        Self { built: Mutex::default(), threads, templates, runtime }
+    }
+
+    pub(super) fn kernel(
+        &self,
+        op: &'static str,
+        scalar: ScalarType,
+        finish: impl FnOnce(&mut Source<A>),
+    ) -> Result<Arc<Kernel<D, A>>> {
+        if let Some(kernel) = self.built.lock().get(&(op, scalar)) {
+            return Ok(kernel.clone());
+        }
+        let mut source = Source::new(&op.to_ascii_lowercase(), scalar, self.threads, self.templates);
+        finish(&mut source);
+        let kernel = Arc::new(self.runtime.build(&source)?);
+        Ok(self.built.lock().entry((op, scalar)).or_insert(kernel).clone())
+    }
 }
 
 /// Device memory that a kernel keeps for itself.
@@ -46,7 +93,14 @@ unsafe impl<D: Driver> Send for Scratch<D> {}
 
 impl<D: Driver> Runtime<D> {
     pub(super) fn new(driver: D, compiler: Box<dyn Compiler>, cache: Option<KernelCache>) -> Arc<Self> {
-        Arc::new(Self { driver, compiler, cache, stream: RwLock::new(Stream::DEFAULT), loaded: Mutex::default() })
+        Arc::new(Self {
+            driver,
+            compiler,
+            cache,
+            stream: RwLock::new(Stream::DEFAULT),
+            loaded: Mutex::default(),
+            retired: Mutex::default(),
+        })
     }
 
     fn stream(&self) -> Stream {
@@ -63,7 +117,8 @@ impl<D: Driver> Runtime<D> {
                 let image = self.image(&key, &source.entry, &text)?;
                 let entry = CString::new(source.entry.as_str()).expect("entry names are identifiers");
                 // SAFETY: the image came from this compiler, now or through the checksummed cache.
-                let function = Arc::new(unsafe { self.driver.load(&image, &entry, source.shared_bytes)? });
+                let function = unsafe { self.driver.load(&image, &entry, source.shared_bytes)? };
+                let function = Arc::new(Loaded(Some(function), self.clone()));
                 let mut loaded = self.loaded.lock();
                 loaded.retain(|_, function| function.strong_count() > 0);
                 loaded.insert(key, Arc::downgrade(&function));
@@ -71,7 +126,7 @@ impl<D: Driver> Runtime<D> {
             }
         };
         let (threads, shared_bytes) = (source.threads as u32, source.shared_bytes as u32);
-        Ok(Kernel { function, threads, shared_bytes, runtime: self.clone(), arguments: PhantomData })
+        Ok(Kernel { function, threads, shared_bytes, arguments: PhantomData })
     }
 
     fn image(&self, key: &Key, entry: &str, text: &str) -> Result<Vec<u8>> {
@@ -101,15 +156,23 @@ impl<D: Driver> Runtime<D> {
 impl<D: Driver, A: Arguments> Kernel<D, A> {
     /// # Safety
     /// The kernel stays within valid memory, given these arguments and blocks.
-    pub(super) unsafe fn launch(&self, blocks: usize, mut arguments: A) -> Result<()> {
-        let Runtime { driver, .. } = &*self.runtime;
-        let limit = driver.capabilities().max_blocks;
+    pub(super) unsafe fn launch(&self, blocks: usize, arguments: A) -> Result<()> {
+        // SAFETY: the requirements are this method's.
+        unsafe { self.launch_in_parts(blocks, usize::MAX, arguments) }
+    }
+
+    /// # Safety
+    /// As for [`Kernel::launch`], where no launch has more blocks than `at_once`.
+    pub(super) unsafe fn launch_in_parts(&self, blocks: usize, at_once: usize, mut arguments: A) -> Result<()> {
+        let (Loaded(function, runtime), driver) = (&*self.function, &self.function.1.driver);
+        let function = function.as_ref().expect("present until dropped");
+        let limit = driver.capabilities().max_blocks.min(at_once);
         (0..blocks).step_by(limit).try_for_each(|first_block| {
             let blocks = limit.min(blocks - first_block) as u32;
             let launch = Launch { blocks, threads: self.threads, shared_bytes: self.shared_bytes };
             // SAFETY: the kernel's signature was written from `A`, and the stream is alive.
             arguments.with_pointers(first_block, |pointers| unsafe {
-                driver.launch(self.runtime.stream(), &self.function, launch, pointers)
+                driver.launch(runtime.stream(), function, launch, pointers)
             })
         })
     }
@@ -122,7 +185,8 @@ impl<D: Driver> Drop for Scratch<D> {
     }
 }
 
-impl<D: Driver> Device for Runtime<D> {
+// SAFETY: `Driver` promises the same.
+unsafe impl<D: Driver> Device for Runtime<D> {
     fn allocate(&self, bytes: usize) -> Result<*mut u8> {
         let described = |cause: Error| cause.about(&format!("cannot allocate {bytes} bytes of device memory"));
         self.driver.allocate(bytes).map_err(described)

@@ -4,6 +4,8 @@ use std::ffi::c_void;
 use std::fmt::{Display, Write};
 use std::marker::PhantomData;
 
+use smallvec::SmallVec;
+
 use crate::scalar::ScalarType;
 
 /// A kernel's parameters. [`arguments!`] derives the signature and the launch's values from one list.
@@ -32,20 +34,40 @@ macro_rules! arguments {
 
 pub(super) use arguments;
 
+/// Parameters of 64 bits each, for a kernel whose source declares them one by one.
+pub(super) struct Words(pub(super) SmallVec<[usize; 64]>);
+
+impl Arguments for Words {
+    const SIGNATURE: &'static [&'static str] = &[];
+
+    fn with_pointers<R>(&mut self, mut first_block: usize, launch: impl FnOnce(&mut [*mut c_void]) -> R) -> R {
+        let words = self.0.iter_mut().chain([&mut first_block]);
+        launch(&mut words.map(|word| (&raw mut *word).cast()).collect::<SmallVec<[*mut c_void; 64]>>())
+    }
+}
+
 /// A source with one kernel, which takes the arguments `A`.
 pub(super) struct Source<A> {
     pub(super) entry: String,
     pub(super) threads: usize,
     pub(super) shared_bytes: usize,
+    /// The blocks that a multiprocessor must have the registers for.
+    pub(super) min_blocks: usize,
+    /// Follows the kernel, outside our namespace.
+    pub(super) epilogue: String,
     real: ScalarType,
     constants: String,
-    templates: &'static str,
+    templates: String,
+    parameters: Vec<String>,
     body: String,
     arguments: PhantomData<fn(A)>,
 }
 
-impl<A: Arguments> Source<A> {
-    pub(super) fn new(name: &str, scalar: ScalarType, threads: usize, templates: &'static str) -> Self {
+impl<A> Source<A> {
+    pub(super) fn new(name: &str, scalar: ScalarType, threads: usize, templates: &str) -> Self
+    where
+        A: Arguments,
+    {
         let (entry, real) = (format!("sumfact_{name}_{scalar}"), scalar.real());
         let keyword = if real == ScalarType::F32 { "float" } else { "double" };
         let constants = format!("#define SF_ENTRY {entry}\ntypedef {keyword} real;\n");
@@ -55,7 +77,10 @@ impl<A: Arguments> Source<A> {
             shared_bytes: 0,
             real,
             constants,
-            templates,
+            templates: templates.to_owned(),
+            parameters: A::SIGNATURE.iter().map(|&declaration| declaration.to_owned()).collect(),
+            epilogue: String::new(),
+            min_blocks: 1,
             body: String::new(),
             arguments: PhantomData,
         };
@@ -77,17 +102,22 @@ impl<A: Arguments> Source<A> {
         let _ = writeln!(self.constants, "__device__ const real {name}[] = {{{}}};", values.join(", "));
     }
 
+    pub(super) fn parameter(&mut self, declaration: String) {
+        self.parameters.push(declaration);
+    }
+
     pub(super) fn statement(&mut self, statement: impl Display) {
         let _ = writeln!(self.body, "  {statement};");
     }
 
     pub(super) fn text(&self, prelude: &str) -> String {
-        let Self { constants, templates, body, .. } = self;
-        let (common, parameters) = (include_str!("kernels/common.cuh"), A::SIGNATURE.join(", "));
+        let Self { constants, templates, body, epilogue, min_blocks, .. } = self;
+        let (common, parameters) = (include_str!("kernels/common.cuh"), self.parameters.join(", "));
+        let bound = if *min_blocks > 1 { format!(", {min_blocks}") } else { String::new() };
         format!(
-            "{prelude}\n{constants}\n{common}\n{templates}\n\
-             extern \"C\" __global__ void __launch_bounds__(THREADS) SF_ENTRY({parameters}, size_type first_block) {{\n  \
-             const size_type block = first_block + blockIdx.x;\n  await_predecessor();\n{body}}}\n"
+            "{prelude}\nextern __shared__ double shared_memory[];\nnamespace sumfact {{\n{constants}\n{common}\n{templates}\n\
+             extern \"C\" __global__ void __launch_bounds__(THREADS{bound}) SF_ENTRY({parameters}, size_type first_block) {{\n  \
+             const size_type block = first_block + blockIdx.x;\n  await_predecessor();\n{body}}}\n}}\n{epilogue}"
         )
     }
 }

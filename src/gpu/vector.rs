@@ -1,14 +1,13 @@
 //! Entrywise operations and reductions.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use num_complex::Complex64;
 use parking_lot::Mutex;
 
 use super::Driver;
-use super::runtime::{Kernel, Runtime, Scratch};
-use super::source::{Arguments, Source, arguments};
+use super::runtime::{Family, Runtime, Scratch};
+use super::source::{Source, arguments};
 use crate::backend::Device;
 use crate::error::Result;
 use crate::scalar::ScalarType;
@@ -42,12 +41,9 @@ arguments! {
     }
 }
 
-/// The kernels built so far, by operation and type.
-type Built<D, A> = Mutex<HashMap<(&'static str, ScalarType), Arc<Kernel<D, A>>>>;
-
 pub(super) struct VectorKernels<D: Driver> {
-    maps: Built<D, MapArguments>,
-    reductions: Built<D, ReduceArguments>,
+    maps: Family<D, MapArguments>,
+    reductions: Family<D, ReduceArguments>,
     partials: Mutex<Option<(Scratch<D>, Vec<Complex64>)>>,
     runtime: Arc<Runtime<D>>,
 }
@@ -56,27 +52,20 @@ fn per_thread(scalar: ScalarType) -> usize {
     BYTES_PER_THREAD / scalar.size()
 }
 
+fn declare<A>(source: &mut Source<A>, scalar: ScalarType) {
+    source.constant("bool IS_COMPLEX", scalar.is_complex());
+    source.constant("unsigned PER_THREAD", per_thread(scalar));
+}
+
 impl<D: Driver> VectorKernels<D> {
     pub(super) fn new(runtime: Arc<Runtime<D>>) -> Self {
-        Self { maps: Mutex::default(), reductions: Mutex::default(), partials: Mutex::default(), runtime }
-    }
-
-    fn kernel<A: Arguments>(
-        &self,
-        built: &Built<D, A>,
-        op: &'static str,
-        scalar: ScalarType,
-        finish: impl FnOnce(&mut Source<A>),
-    ) -> Result<Arc<Kernel<D, A>>> {
-        if let Some(kernel) = built.lock().get(&(op, scalar)) {
-            return Ok(kernel.clone());
+        let templates = include_str!("kernels/vector.cuh");
+        Self {
+            maps: Family::new(runtime.clone(), THREADS, templates),
+            reductions: Family::new(runtime.clone(), THREADS, templates),
+            partials: Mutex::default(),
+            runtime,
         }
-        let mut source = Source::new(&op.to_ascii_lowercase(), scalar, THREADS, include_str!("kernels/vector.cuh"));
-        source.constant("bool IS_COMPLEX", scalar.is_complex());
-        source.constant("unsigned PER_THREAD", per_thread(scalar));
-        finish(&mut source);
-        let kernel = Arc::new(self.runtime.build(&source)?);
-        Ok(built.lock().entry((op, scalar)).or_insert(kernel).clone())
     }
 
     /// # Safety
@@ -90,7 +79,8 @@ impl<D: Driver> VectorKernels<D> {
         [x, y]: [*const u8; 2],
     ) -> Result<()> {
         let name = op.into();
-        let kernel = self.kernel(&self.maps, name, scalar, |source| {
+        let kernel = self.maps.kernel(name, scalar, |source| {
+            declare(source, scalar);
             source.statement(format!(
                 "map<{name}>(block, out, x, y, len, scalar::of(alpha_re, alpha_im), scalar::of(beta_re, beta_im))"
             ));
@@ -113,7 +103,8 @@ impl<D: Driver> VectorKernels<D> {
     ) -> Result<Complex64> {
         self.runtime.refuse_capture("a dot product or norm, whose result goes to the host,")?;
         let name = op.into();
-        let kernel = self.kernel(&self.reductions, name, scalar, |source| {
+        let kernel = self.reductions.kernel(name, scalar, |source| {
+            declare(source, scalar);
             source.shared_bytes = THREADS * size_of::<Complex64>();
             source.statement(format!("reduce<{name}>(partials, x, y, len, scale)"));
         })?;

@@ -78,7 +78,7 @@ impl fmt::Display for BasisShape {
 }
 
 /// A validated basis: its sizes and its 1D arrays, rounded to its precision.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct BasisSpec {
     scalar: ScalarType,
     shape: BasisShape,
@@ -135,6 +135,29 @@ impl BasisSpec {
             .flatten()
             .map(|derivative| Factor::new(derivative, epsilon));
         Self { scalar, shape, interp, grad, collocated_derivative, points, weights }
+    }
+
+    /// The basis whose matrices are entrywise products of two of ours, with that many derivative factors each.
+    pub(crate) fn entrywise_products(&self, derivatives: [usize; 2]) -> Self {
+        let factor = |is_derivative| if is_derivative { &self.grad.matrix } else { &self.interp.matrix };
+        let [interp, grad] = derivatives.map(|count| {
+            Matrix::from_fn(self.shape.q, self.shape.p, |row, col| {
+                self.scalar.round(factor(count > 0)[(row, col)] * factor(count > 1)[(row, col)])
+            })
+        });
+        Self::analyse(self.scalar, self.shape, interp, grad, self.points.clone(), self.weights.clone())
+    }
+
+    /// The same basis at its first point alone, with a weight of 1.
+    pub(crate) fn at_first_point(&self) -> Self {
+        let [interp, grad] =
+            [&self.interp, &self.grad].map(|factor| Matrix::from_fn(1, self.shape.p, |_, col| factor.matrix[(0, col)]));
+        Self::analyse(self.scalar, BasisShape { q: 1, ..self.shape }, interp, grad, vec![self.points[0]], vec![1.0])
+    }
+
+    /// The weight of one of an element's points.
+    pub(crate) fn weight(&self, point: usize) -> f64 {
+        (0..self.shape.dim as u32).map(|axis| self.weights[point / self.shape.q.pow(axis) % self.shape.q]).product()
     }
 
     /// `F32` or `F64`.

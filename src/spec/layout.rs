@@ -22,6 +22,16 @@ pub enum Layout {
 impl Layout {
     /// Every layout.
     pub const ALL: [Self; 3] = [Self::ElementMajor, Self::ComponentMajor, Self::ElementFastest];
+
+    /// The strides of node values, `size` for each component of each element.
+    pub fn node_strides(self, elements: usize, components: usize, size: usize) -> Strides {
+        let (component, element, entry) = match self {
+            Self::ElementMajor => (size, components * size, 1),
+            Self::ComponentMajor => (elements * size, size, 1),
+            Self::ElementFastest => (elements * size, 1, elements),
+        };
+        Strides { field: components * elements * size, component, element, entry }
+    }
 }
 
 /// The distances, in entries, between neighbours in one array.
@@ -57,15 +67,9 @@ impl Batch {
             Layout::ComponentMajor => (elements * shape.components, 1),
             _ => (elements, shape.components),
         };
-        let strides = |size: usize, interlaced: bool| {
-            let (component, element, entry) = match task.layout {
-                Layout::ElementFastest => (elements * size, 1, elements),
-                _ if interlaced => (size, components * size, 1),
-                _ => (elements * size, size, 1),
-            };
-            Strides { field: components * elements * size, component, element, entry }
-        };
-        let (nodes, points) = (strides(shape.nodes(), true), strides(shape.points(), false));
+        let point_layout = if task.layout == Layout::ElementMajor { Layout::ComponentMajor } else { task.layout };
+        let nodes = task.layout.node_strides(elements, components, shape.nodes());
+        let points = point_layout.node_strides(elements, components, shape.points());
         let (input, output) = if task.transposed { (points, nodes) } else { (nodes, points) };
         Self { elements, components, input, output }
     }

@@ -1,15 +1,25 @@
 //! Validated plain data: what a backend is asked to compute.
 
 mod basis;
+mod function;
 mod layout;
 pub(crate) mod matrix;
+mod operator;
 mod quadrature;
 mod resource;
+mod restriction;
 pub(crate) mod schedule;
 mod vector;
 
 pub use basis::{BasisShape, BasisSpec, BasisTask, MAX_COMPONENTS, MAX_SIZE_1D, Modes};
+pub use function::{
+    Call, DeviceFunction, Field, FieldMode, FunctionSpec, HostFunction, MAX_FIELDS, MAX_POINT_VALUES,
+    MAX_VECTOR_LENGTH, Signature,
+};
 pub use layout::{Batch, Layout, Strides};
+pub use operator::{Binding, Bindings, OperatorSpec, Port};
 pub use quadrature::Quadrature;
 pub use resource::{BackendKind, InstructionSet, MAX_THREADS, Resource};
+pub(crate) use restriction::IndexSet;
+pub use restriction::{Motion, RestrictionShape, RestrictionSpec, Rows, Transfer};
 pub use vector::{MapOp, Memory, ReduceOp};

@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 
+use crate::environment;
 use crate::error::{Error, Result, ensure, error};
 
 /// The most threads that a CPU context takes.
@@ -69,7 +70,7 @@ impl Resource {
         let mut resource = Self { backend, ..Self::default() };
         for option in OPTIONS {
             let variable = format!("SUMFACT_{}", option.to_ascii_uppercase());
-            if let Some(value) = std::env::var_os(&variable).filter(|value| !value.is_empty()) {
+            if let Some(value) = environment::variable(&variable) {
                 resource.set(option, value.to_string_lossy().trim()).map_err(|error| error.about(&variable))?;
             }
         }

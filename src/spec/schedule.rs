@@ -43,7 +43,12 @@ impl Step {
         self.cross_axes().iter().map(|&axis| self.source_extents[axis]).product()
     }
 
-    fn copy(source: Place, target: Place, extents: Extents) -> Self {
+    /// The values that it loads and stores for one element.
+    pub(crate) fn accesses(&self) -> usize {
+        self.lines() * (self.source_extents[self.axis] + self.target_extents[self.axis])
+    }
+
+    pub(crate) fn copy(source: Place, target: Place, extents: Extents) -> Self {
         Self { factor: None, axis: 0, source, target, addend: None, source_extents: extents, target_extents: extents }
     }
 }
@@ -57,6 +62,8 @@ pub(crate) struct Abilities {
     pub(crate) staged_input_axes: usize,
     /// Contractions along the first this many axes cannot write the output; it is copied from a cube.
     pub(crate) staged_output_axes: usize,
+    /// Every copy of the input comes first, and every copy to the output last, so that all fields are in cubes at once.
+    pub(crate) holds_fields: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -124,7 +131,8 @@ impl Schedule {
                 .rev()
                 .map(|axis| (axis, if replaced == Some(axis) { GRAD } else { INTERP }))
                 .chain(appended.map(|axis| (axis, GRAD)))
-                .filter(|&(_, factor)| factors[factor].structure != Structure::Identity)
+                // A derivative stays even if it is the identity, so that no two fields have the same path.
+                .filter(|&(_, factor)| factor == GRAD || factors[factor].structure != Structure::Identity)
                 .collect();
             root.insert(&path, field, shape.q);
         }
@@ -194,7 +202,7 @@ impl Schedule {
             let (from, to) = (step.source_extents[step.axis], step.target_extents[step.axis]);
             let products =
                 step.factor.map_or(0, |factor| from * to / (1 + usize::from(self.factors[factor].is_mirrored())));
-            step.lines() * (products + 2 * (from + to))
+            step.lines() * products + 2 * step.accesses()
         };
         self.steps.iter().map(step_cost).sum()
     }
@@ -220,6 +228,13 @@ impl Schedule {
             } else {
                 self.steps.push(step);
             }
+        }
+        if abilities.holds_fields {
+            self.steps.sort_by_key(|step| match (step.factor, step.source, step.target) {
+                (None, Place::Input(_), Place::Cube(_)) => 0,
+                (None, Place::Cube(_), Place::Output(_)) => 2,
+                _ => 1,
+            });
         }
     }
 

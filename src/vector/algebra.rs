@@ -106,14 +106,7 @@ impl Vector {
         let mut sources = [None, None];
         let mut reads_output = op.reads_output();
         for ((&input, name), source) in inputs.iter().zip(["x", "y"]).zip(&mut sources) {
-            self.check_alike(input, name)?;
-            ensure!(
-                input.len >= self.len,
-                Length,
-                "{name} has {} entries; at least {} are needed",
-                input.len,
-                self.len
-            );
+            input.check_operand(&self.context, self.scalar, self.len, name)?;
             let is_shifted = self.overlaps(self.len, input, self.len).any(|(ours, theirs)| ours != theirs);
             ensure!(!is_shifted, Overlap, "{name} overlaps the output without coinciding with it");
             if std::ptr::eq(input, self) {
@@ -129,6 +122,16 @@ impl Vector {
             // SAFETY: all are leased in the backend's memory, long enough, and the output or disjoint from it.
             unsafe { self.context.backend().map(op, self.scalar, self.len, target.pointer(), inputs)? };
         }
+        target.finish()
+    }
+
+    /// Zeroes the first entries, of which there is at least one, and keeps the rest.
+    pub(crate) fn zero_head(&self, len: usize) -> Result<()> {
+        let (target, zero) = (self.operand(Access::ReadWrite, "the output")?, MapOp::Fill(Complex64::ZERO));
+        // SAFETY: the vector is leased in the backend's memory, and has that many entries.
+        unsafe {
+            self.context.backend().map(zero, self.scalar, len.min(self.len), target.pointer(), [std::ptr::null(); 2])?
+        };
         target.finish()
     }
 

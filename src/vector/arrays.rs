@@ -64,16 +64,20 @@ impl Vector {
     pub unsafe fn set_pointer<T: Scalar>(&self, memory: Memory, ownership: Ownership, array: *mut T) -> Result<()> {
         self.check_scalar(T::TYPE, "the vector")?;
         self.check_pointer(memory, array)?;
-        let array = array.cast::<u8>();
+        // SAFETY: the requirements are this method's.
+        unsafe { self.set_bytes(memory, ownership, array.cast()) }
+    }
+
+    /// # Safety
+    /// As for [`Vector::set_pointer`], with a pointer that has been checked.
+    pub(super) unsafe fn set_bytes(&self, memory: Memory, ownership: Ownership, array: *mut u8) -> Result<()> {
         if ownership == Ownership::Copy {
             // SAFETY: the caller promises the array's length.
             return unsafe { self.copy_in(memory, array) };
         }
         let mut state = self.state.lock();
         let frees_the_array = state.storage(memory).is_some_and(|old| {
-            !old.is_borrowed()
-                && array.addr().wrapping_sub(old.pointer.addr()) < self.bytes().max(1)
-                && !array.is_null()
+            !old.is_borrowed() && array.addr().wrapping_sub(old.pointer.addr()) < self.bytes.max(1) && !array.is_null()
         });
         ensure!(!frees_the_array, Overlap, "array {array:p} is memory that the vector already owns");
         state.replace(&self.context, memory, || match ownership {
@@ -94,13 +98,14 @@ impl Vector {
         Ok(state.take(&self.context, memory)?.into_pointer().cast())
     }
 
+    /// Drops the array in that memory, freeing it if it is owned.
+    pub(crate) fn forget(&self, memory: Memory) -> Result<()> {
+        self.state.lock().forget(&self.context, memory)
+    }
+
     /// Whether the array in that memory is borrowed from the caller.
     pub fn is_borrowing(&self, memory: Memory) -> bool {
         self.state.lock().storage(memory).is_some_and(Storage::is_borrowed)
-    }
-
-    fn bytes(&self) -> usize {
-        self.len * self.scalar.size()
     }
 
     fn check_array<T: Scalar>(&self, len: usize) -> Result<()> {
@@ -109,20 +114,20 @@ impl Vector {
         Ok(())
     }
 
-    fn check_pointer<T>(&self, memory: Memory, array: *const T) -> Result<()> {
+    pub(super) fn check_pointer<T>(&self, memory: Memory, array: *const T) -> Result<()> {
         let device = match memory {
             Memory::Host => self.context.backend().device(),
             Memory::Device => Some(self.context.device("device memory")?),
         };
-        if self.len == 0 {
+        if self.bytes == 0 {
             return Ok(());
         }
         ensure!(!array.is_null(), NullArgument, "array is null");
         ensure!(array.is_aligned(), InvalidArgument, "array {array:p} is not aligned to {} bytes", align_of::<T>());
         // A wrong pointer in a kernel would take the host's whole GPU context down.
-        let ends = [array.cast::<u8>(), array.cast::<u8>().wrapping_add(self.bytes() - 1)];
+        let ends = [array.cast::<u8>(), array.cast::<u8>().wrapping_add(self.bytes - 1)];
         let reachable = device.is_none_or(|device| ends.iter().all(|&end| device.can_address(memory, end)));
-        ensure!(reachable, InvalidArgument, "array {array:p} is not {} bytes of {memory} memory", self.bytes());
+        ensure!(reachable, InvalidArgument, "array {array:p} is not {} bytes of {memory} memory", self.bytes);
         Ok(())
     }
 
@@ -131,11 +136,11 @@ impl Vector {
     unsafe fn copy_in(&self, memory: Memory, array: *const u8) -> Result<()> {
         let target = self.lease(memory, Access::Write)?;
         let distance = array.addr().abs_diff(target.pointer().addr());
-        if distance != 0 && self.len != 0 {
-            ensure!(distance >= self.bytes(), Overlap, "array {array:p} overlaps the vector's own");
+        if distance != 0 && self.bytes != 0 {
+            ensure!(distance >= self.bytes, Overlap, "array {array:p} overlaps the vector's own");
             match memory {
                 // SAFETY: both arrays hold that many bytes, and are disjoint.
-                Memory::Host => unsafe { target.pointer().copy_from_nonoverlapping(array, self.bytes()) },
+                Memory::Host => unsafe { target.pointer().copy_from_nonoverlapping(array, self.bytes) },
                 // SAFETY: as on the host.
                 Memory::Device => unsafe {
                     self.context.backend().map(MapOp::Copy, self.scalar, self.len, target.pointer(), [array; 2])?;

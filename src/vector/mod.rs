@@ -2,6 +2,7 @@
 
 mod algebra;
 mod arrays;
+mod buffer;
 mod lease;
 mod state;
 mod storage;
@@ -13,6 +14,7 @@ use parking_lot::Mutex;
 
 pub use algebra::Norm;
 pub use arrays::Ownership;
+pub use buffer::Buffer;
 use lease::Lease;
 pub use lease::{ReadGuard, WriteGuard};
 pub use state::Access;
@@ -32,13 +34,14 @@ pub struct Vector {
     context: Context,
     scalar: ScalarType,
     len: usize,
+    bytes: usize,
 }
 
 impl Context {
     /// Creates a vector with no values yet. Memory is allocated on each side when that side is first used.
     pub fn vector(&self, scalar: ScalarType, len: usize) -> Result<Vector> {
         let bytes = checked_size("the vector's size in bytes", &[len, scalar.size()])?;
-        Ok(Vector { state: Mutex::new(State::new(bytes)), context: self.clone(), scalar, len })
+        Ok(Vector::new(self, scalar, len, bytes))
     }
 
     /// Creates a vector with a copy of the values.
@@ -50,6 +53,10 @@ impl Context {
 }
 
 impl Vector {
+    fn new(context: &Context, scalar: ScalarType, len: usize, bytes: usize) -> Self {
+        Self { state: Mutex::new(State::new(bytes)), context: context.clone(), scalar, len, bytes }
+    }
+
     /// The number of entries.
     pub fn len(&self) -> usize {
         self.len
@@ -110,10 +117,14 @@ impl Vector {
     /// A device array is ready for work queued on the context's stream; the call does not wait for it.
     pub fn get<T: Scalar>(&self, memory: Memory, access: Access) -> Result<*mut T> {
         self.check_scalar(T::TYPE, "the vector")?;
+        Ok(self.lend(memory, access)?.cast())
+    }
+
+    fn lend(&self, memory: Memory, access: Access) -> Result<*mut u8> {
         let mut state = self.state.lock();
         let pointer = self.acquire(&mut state, memory, access)?;
         state.lent += 1;
-        Ok(pointer.cast())
+        Ok(pointer)
     }
 
     /// Ends one lease from [`Vector::get`].
@@ -151,6 +162,19 @@ impl Vector {
     /// Leases the vector where the backend computes, as the argument of that name.
     pub(crate) fn operand(&self, access: Access, name: &str) -> Result<Lease<'_>> {
         self.lease(self.context.memory(), access).map_err(|error| error.about(name))
+    }
+
+    /// Refuses a vector of another context or type, or with fewer entries than are needed.
+    pub(crate) fn check_operand(&self, context: &Context, scalar: ScalarType, needed: usize, name: &str) -> Result<()> {
+        context.check_same(&self.context, name)?;
+        self.check_scalar(scalar, name)?;
+        ensure!(self.len >= needed, Length, "{name} has {} entries; at least {needed} are needed", self.len);
+        Ok(())
+    }
+
+    /// Refuses now an access that would be refused later.
+    pub(crate) fn check_access(&self, access: Access) -> Result<()> {
+        self.state.lock().check_access(access)
     }
 
     pub(crate) fn check_scalar(&self, expected: ScalarType, name: &str) -> Result<()> {

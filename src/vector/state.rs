@@ -74,6 +74,16 @@ impl State {
         Ok(())
     }
 
+    pub(super) fn check_access(&self, access: Access) -> Result<()> {
+        self.check_available(access)?;
+        self.check_written(access)
+    }
+
+    fn check_written(&self, access: Access) -> Result<()> {
+        ensure!(access == Access::Write || self.is_written(), Uninitialized, "the vector has never been written");
+        Ok(())
+    }
+
     pub(super) fn acquire(&mut self, context: &Context, memory: Memory, access: Access) -> Result<*mut u8> {
         self.check_available(access)?;
         let pointer = self.prepare(context, memory, access)?;
@@ -103,9 +113,9 @@ impl State {
         if self.bytes == 0 {
             return Ok(std::ptr::dangling_mut::<u128>().cast());
         }
-        ensure!(access == Access::Write || self.is_written(), Uninitialized, "the vector has never been written");
+        self.check_written(access)?;
         if memory == Memory::Host && access != Access::Read {
-            self.finish_upload(context)?;
+            self.free_host_side(context)?;
         }
         let pointer = match &mut self.sides[memory as usize].storage {
             Some(storage) => storage.pointer,
@@ -128,6 +138,22 @@ impl State {
             self.sides[memory as usize].valid = true;
         }
         Ok(pointer)
+    }
+
+    /// Makes it safe for the host array to change.
+    fn free_host_side(&mut self, context: &Context) -> Result<()> {
+        let is_recording = self.in_graph && context.backend().device().is_some_and(|device| device.is_capturing());
+        ensure!(!is_recording, Capturing, "a vector in a graph cannot be written on the host during a capture");
+        self.finish_upload(context)
+    }
+
+    /// Lets go of one side's array without bringing the values into it. They stay only if the other side has them.
+    pub(super) fn forget(&mut self, context: &Context, memory: Memory) -> Result<()> {
+        self.check_available(Access::Write)?;
+        self.finish_upload(context)?;
+        self.in_graph &= memory == Memory::Host;
+        self.sides[memory as usize] = Side::default();
+        Ok(())
     }
 
     pub(super) fn finish_upload(&mut self, context: &Context) -> Result<()> {
@@ -164,7 +190,7 @@ impl State {
     ) -> Result<()> {
         self.check_available(Access::Write)?;
         match memory {
-            Memory::Host => self.finish_upload(context)?,
+            Memory::Host => self.free_host_side(context)?,
             Memory::Device => self.in_graph = false,
         }
         self.sides[memory as usize].storage = Some(storage());

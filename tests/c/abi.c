@@ -1,6 +1,9 @@
 // The C ABI through dlopen: abi LIBRARY RESOURCE
+#define _POSIX_C_SOURCE 200809L
 #include <pthread.h>
 #include <sumfact.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "check.h"
 
@@ -164,6 +167,21 @@ static void bad_input(void) {
   OK(SUMFACT(vector_destroy)(other)), OK(SUMFACT(basis_destroy)(basis));
 }
 
+// The child has none of the pool's threads.
+static void a_forked_child_computes(void) {
+  int status;
+  OK(SUMFACT(context_create)("cpu:threads=2", &context));
+  sumfact_vector *x = vector_of(1 << 20, NULL);
+  OK(SUMFACT(vector_fill)(x, real(2)));
+  const int is_child = fork() == 0;
+  alarm(60);
+  OK(SUMFACT(vector_scale)(x, real(3)));
+  CHECK(entry(x, (1 << 20) - 1) == 6);
+  OK(SUMFACT(vector_destroy)(x)), OK(SUMFACT(context_destroy)(context));
+  if (is_child) _exit(0);
+  CHECK(wait(&status) > 0 && status == 0);
+}
+
 static void *sees_no_error(void *unused) {
   CHECK(!*SUMFACT(last_error)());
   return unused;
@@ -182,6 +200,7 @@ int main(int argc, char **argv) {
   arithmetic();
   basis_from_arrays();
   bad_input();
+  a_forked_child_computes();
   FAILS(SUMFACT(ceed_register)(), UNAVAILABLE, "no libCEED");
 
   pthread_t thread;

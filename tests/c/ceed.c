@@ -86,6 +86,12 @@ static void vectors(void) {
   OK(CeedVectorScale(x, 4));
   OK(CeedVectorTakeArray(x, CEED_MEM_HOST, &taken));
   CHECK(taken == lent && lent[0] == 1 && lent[1] == -2 && lent[2] == 0 && norm == 0.5);
+  // Only 1.0 copies into an array that was borrowed before.
+  OK(CeedVectorSetArray(x, CEED_MEM_HOST, CEED_USE_POINTER, lent));
+  OK(CeedVectorSetArray(x, CEED_MEM_HOST, CEED_COPY_VALUES, (CeedScalar[]){8, 8, 8}));
+  CHECK(entry(x, 0) == 8 && lent[0] == (dlsym(dlopen(NULL, RTLD_NOW), "CeedSetBackendFunctionImpl") ? 8 : 1));
+  OK(CeedVectorSetArray(x, CEED_MEM_HOST, CEED_USE_POINTER, NULL));
+  fails_with(CeedVectorNorm(x, CEED_NORM_MAX, &norm), "no valid data");
   if (memory == CEED_MEM_HOST) fails_with(CeedVectorSyncArray(y, CEED_MEM_DEVICE), "Can only provide HOST memory");
   OK(CeedVectorDestroy(&x)), OK(CeedVectorDestroy(&y));
 }

@@ -22,6 +22,7 @@ crate::suite!(&Subject:
     matrices_with_no_symmetry,
     a_tiny_perturbation_is_not_taken_for_symmetry,
     collocated_points,
+    derivatives_that_are_the_identity_or_the_values,
     batches_of_many_sizes,
     random_cases,
     polynomials_are_exact,
@@ -191,6 +192,22 @@ fn collocated_points(subject: &Subject) {
     }
     check(&basis, INTERP.with_layout(Layout::ComponentMajor).adding(), 23);
     check(&basis, BasisTask::forward(Modes::INTERP | Modes::WEIGHT).with_layout(Layout::ElementFastest), 23);
+}
+
+fn derivatives_that_are_the_identity_or_the_values(subject: &Subject) {
+    let (identity, mixing) = ([1.0, 0.0, 0.0, 1.0], [0.75, 0.25, 0.25, 0.75]);
+    for (dim, interp, grad) in [
+        (3, mixing, mixing),
+        (3, identity, identity),
+        (2, identity, identity),
+        (1, identity, identity),
+        (3, mixing, identity),
+    ] {
+        let basis = subject
+            .context
+            .basis(BasisSpec::new(shape(dim, 1, 2, 2), &interp, &grad, &[-0.5, 0.5], &[1.0; 2]).unwrap());
+        STACKED_TASKS.into_iter().for_each(|task| check(&basis, task, 9));
+    }
 }
 
 /// The largest batches are split among threads, and written past the caches.

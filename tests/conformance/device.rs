@@ -4,7 +4,7 @@ use sumfact::ScalarType::F64;
 use sumfact::{Access, ErrorKind, Memory, Norm, Ownership, Stream, Vector};
 
 use crate::Subject;
-use crate::basis::{GRAD, INTERP, lagrange};
+use crate::basis::{GRAD, INTERP, check, lagrange};
 use crate::data::{download, random, refused, shape, upload};
 
 crate::suite!(&Subject:
@@ -125,12 +125,17 @@ fn what_a_capture_cannot_record(subject: &Subject) {
     let (stream, basis) = (use_new_stream(subject), lagrange(subject, F64, shape(3, 1, 3, 4)));
     let (on_host, x) = (subject.context.vector_from(&[1.0; 27]).unwrap(), subject.context.vector(F64, 64).unwrap());
     x.fill(1.0).unwrap();
+    let mut unused = Some(lagrange(subject, F64, shape(3, 1, 2, 3)));
+    check(unused.as_ref().unwrap(), INTERP, 1);
     let replay = subject.host().capture(stream, &mut || {
         refused(basis.apply(INTERP, 1, Some(&on_host), &x), ErrorKind::Capturing, "input");
         refused(x.norm(Norm::Two), ErrorKind::Capturing, "norm");
         refused(x.read::<f64>(), ErrorKind::Capturing, "host");
         refused(subject.context.synchronize(), ErrorKind::Capturing, "waiting");
         x.scale(3.0).unwrap();
+        refused(x.copy_from_slice(&[0.0; 64]), ErrorKind::Capturing, "on the host");
+        refused(x.set_vec(&mut vec![0.0; 64]), ErrorKind::Capturing, "on the host");
+        drop(unused.take());
     });
     replay();
     replay();

@@ -11,7 +11,11 @@ use sumfact::{Context, Error, ErrorKind, Memory, Result, Stream};
 use crate::emulator::{self, Kernel, Limits, Machine, Refusal};
 use crate::host::Host;
 
-const PRELUDE: &str = "inline void await_predecessor() {}
+const PRELUDE: &str = "#define SF_BEGIN_DEVICE_CODE
+#define SF_END_DEVICE_CODE
+inline unsigned load_constant(const unsigned *source) { return *source; }
+template <class T> T load_once(const T *source) { return *source; }
+inline void await_predecessor() {}
 template <class T> void start_copy(T *shared, const T *global) { emulated->start_copy(emulated, shared, global, sizeof(T)); }
 inline void finish_copies() { emulated->finish_copies(emulated); }
 template <bool NATIVE, class T> void add_atomically(T *target, T value) { *target += value; }
@@ -41,9 +45,13 @@ impl Emulated {
     }
 
     pub fn context(machine: &Arc<Machine>, compiler: impl Compiler + 'static, cache: Option<KernelCache>) -> Context {
+        Context::from_backend(Self::gpu(machine, compiler, cache))
+    }
+
+    pub fn gpu(machine: &Arc<Machine>, compiler: impl Compiler + 'static, cache: Option<KernelCache>) -> Gpu<Self> {
         let driver = Self::new(machine.clone());
         let shapes = LaunchTable::new::<Cuda>(&driver.capabilities).unwrap();
-        Context::from_backend(Gpu::new(driver, Box::new(compiler), cache, shapes))
+        Gpu::new(driver, Box::new(compiler), cache, shapes)
     }
 }
 
@@ -162,7 +170,8 @@ impl Checking {
     }
 }
 
-impl Compiler for Checking {
+// SAFETY: the image is g++'s own, for the emulator.
+unsafe impl Compiler for Checking {
     fn identity(&self) -> String {
         "g++".to_owned()
     }

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use sumfact::gpu::hip::Hip;
 use sumfact::gpu::{Driver, Launch, Vendor};
-use sumfact::{Context, ErrorKind, Memory, Stream};
+use sumfact::{Context, ErrorKind, Memory, Ownership, Stream};
 
 use crate::data::{download, refused};
 use crate::host::{HipHost, Host};
@@ -17,7 +17,8 @@ crate::suite!(&Hip:
 );
 
 fn the_stand_in_refuses_what_hip_refuses(hip: &Hip) {
-    let source = "#define SF_ENTRY store\nextern \"C\" __global__ void store(double *target) { *target = 1; }";
+    let source =
+        "#define SF_ENTRY store\nnamespace sumfact { extern \"C\" __global__ void store(double *x) { *x = 1; } }";
     let image = Hip::compiler(hip.capabilities()).unwrap().compile(source).unwrap();
     let (on_device, mut on_host) = (hip.allocate(8).unwrap(), 0f64);
     let on_host = (&raw mut on_host).cast::<u8>();
@@ -48,10 +49,13 @@ fn the_stand_in_refuses_what_hip_refuses(hip: &Hip) {
 }
 
 fn the_hosts_device_is_used_and_kept(_: &Hip) {
-    let _host = HipHost::new(1);
+    let host = HipHost::new(1);
     let x = Context::new("hip:device=0").unwrap().vector_from(&[1.0, 2.0]).unwrap();
     x.scale(2.0).unwrap();
     assert_eq!(download(&x), [2.0, 4.0]);
+    // SAFETY: the call is refused before the array is used.
+    let borrowed = unsafe { x.set_pointer::<f64>(Memory::Device, Ownership::Borrow, host.allocate(16).cast()) };
+    refused(borrowed, ErrorKind::InvalidArgument, "device memory");
     assert!(x.context().description().contains("gfx90a:sramecc+:xnack-"));
     assert!(Context::new("hip").unwrap().description().contains("gfx1100"));
     refused(Context::new("hip:device=3"), ErrorKind::InvalidArgument, "less than 3");

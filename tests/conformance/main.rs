@@ -7,9 +7,14 @@ mod device;
 mod emulated;
 #[path = "../emulator/mod.rs"]
 mod emulator;
+mod function;
 mod hip_driver;
 mod host;
+mod model;
+mod operator;
+mod problem;
 mod reference;
+mod restriction;
 mod runtime;
 mod vector;
 
@@ -46,9 +51,29 @@ struct Subject {
     context: Context,
     processor: Processor,
     host: Option<Box<dyn Host>>,
+    /// None for the emulator.
+    resource: Option<String>,
 }
 
 impl Subject {
+    fn open(
+        resource: &str,
+        processor: Processor,
+        host: impl FnOnce() -> Option<Box<dyn Host>>,
+    ) -> sumfact::Result<Self> {
+        Ok(Self { context: Context::new(resource)?, processor, host: host(), resource: Some(resource.to_owned()) })
+    }
+
+    /// A deterministic context on the same backend, with that many threads if it has any.
+    fn deterministic(&self, threads: usize) -> Context {
+        match &self.resource {
+            Some(resource) => Context::new(&format!("{resource},deterministic,threads={threads}")).unwrap(),
+            None => {
+                Context::from_backend(Emulated::gpu(&Arc::new(Machine::new(H100)), Checking, None).deterministic(true))
+            }
+        }
+    }
+
     fn host(&self) -> &dyn Host {
         self.host.as_deref().expect("only GPUs run the device tests")
     }
@@ -71,30 +96,30 @@ fn backends() -> Vec<(String, Processor, Opener)> {
     for simd in InstructionSet::ALL {
         let resource = format!("cpu:simd={simd},threads=3");
         if Context::new(&resource).is_ok() {
-            let open = move || Ok(Subject { context: Context::new(&resource)?, processor: Processor::Cpu, host: None });
+            let open = move || Subject::open(&resource, Processor::Cpu, || None);
             backends.push((format!("cpu-{simd}"), Processor::Cpu, Arc::new(open)));
         }
     }
     let emulated = || {
         let machine = Arc::new(Machine::new(H100));
         let context = Emulated::context(&machine, Checking, None);
-        Ok(Subject { context, processor: Processor::EmulatedGpu, host: Some(Box::new(Emulated::new(machine))) })
+        Ok(Subject {
+            context,
+            processor: Processor::EmulatedGpu,
+            host: Some(Box::new(Emulated::new(machine))),
+            resource: None,
+        })
     };
     backends.push(("emulated".to_owned(), Processor::EmulatedGpu, Arc::new(emulated)));
-    let cuda = || {
-        let context = Context::new("cuda:device=0")?;
-        Ok(Subject { context, processor: Processor::Gpu, host: Some(Box::new(CudaHost::new())) })
-    };
+    let cuda = || Subject::open("cuda:device=0", Processor::Gpu, || Some(Box::new(CudaHost::new())));
     backends.push(("cuda".to_owned(), Processor::Gpu, Arc::new(cuda)));
     let hip = match has_stand_in() {
         true => vec![("hip-wave64", 0, Processor::EmulatedGpu), ("hip-wave32", 1, Processor::EmulatedGpu)],
         false => vec![("hip", 0, Processor::Gpu)],
     };
     for (name, device, processor) in hip {
-        let open = move || {
-            let context = Context::new(&format!("hip:device={device}"))?;
-            Ok(Subject { context, processor, host: Some(Box::new(HipHost::new(device))) })
-        };
+        let open =
+            move || Subject::open(&format!("hip:device={device}"), processor, || Some(Box::new(HipHost::new(device))));
         backends.push((name.to_owned(), processor, Arc::new(open)));
     }
     backends
@@ -108,6 +133,10 @@ fn main() {
             (basis::TESTS, true),
             (vector::TESTS, true),
             (bad_input::TESTS, true),
+            (restriction::TESTS, true),
+            (function::TESTS, true),
+            (operator::TESTS, true),
+            (model::TESTS, true),
             (device::TESTS, processor != Processor::Cpu),
             (device::large::TESTS, processor == Processor::Gpu),
         ];

@@ -32,7 +32,8 @@ crate::suite!(&Arc<Machine>:
 /// Counts compilations, and edits the source on its way.
 struct Watched(Arc<AtomicUsize>, fn(&str) -> String);
 
-impl Compiler for Watched {
+// SAFETY: the edits keep a kernel within its arrays.
+unsafe impl Compiler for Watched {
     fn identity(&self) -> String {
         Checking.identity()
     }

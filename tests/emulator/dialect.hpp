@@ -29,10 +29,12 @@ double (*emulated_shared_memory)[];
 template <class T> void unsafeAtomicAdd(T *target, T value) { *target += value; }
 template <class T> void safeAtomicAdd(T *target, T value) { *target += value; }
 
-inline float fabs(float x) { return __builtin_fabsf(x); }
-inline double fabs(double x) { return __builtin_fabs(x); }
-inline double fmax(double x, double y) { return __builtin_fmax(x, y); }
-inline double hypot(double x, double y) { return __builtin_hypot(x, y); }
+#define __builtin_nontemporal_load(source) (*(source))
+inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
+
+extern "C" double fabs(double), sqrt(double), cbrt(double), exp(double), expm1(double), log(double), log1p(double), sin(double), cos(double),
+    tan(double), asin(double), acos(double), atan(double), sinh(double), cosh(double), tanh(double), pow(double, double), atan2(double, double),
+    fmin(double, double), fmax(double, double), hypot(double, double);
 inline bool isinf(double x) { return __builtin_isinf(x); }
 
 // Follows the kernel's source. It exports a launcher, and each parameter's size, negated for a pointer.

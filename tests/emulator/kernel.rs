@@ -19,7 +19,7 @@ const STACK_BYTES: usize = 256 << 10;
 /// Compiles a source whose kernel is named by the macro `SF_ENTRY`, or returns the compiler's messages.
 pub fn compile(source: &str, options: &[String]) -> Result<Vec<u8>, String> {
     let folder = tempfile::tempdir().unwrap();
-    let text = format!("{}\n{source}\nEMULATED_ENTRY(SF_ENTRY)\n", include_str!("dialect.hpp"));
+    let text = format!("{}\n{source}\nEMULATED_ENTRY(sumfact::SF_ENTRY)\n", include_str!("dialect.hpp"));
     std::fs::write(folder.path().join("kernel.cpp"), text).unwrap();
     // Without these two flags, modules would share their statics.
     let private = ["-fno-gnu-unique", "-fvisibility=hidden"];
@@ -33,6 +33,7 @@ pub fn compile(source: &str, options: &[String]) -> Result<Vec<u8>, String> {
             "-fno-exceptions",
             "-nostdlib",
             "kernel.cpp",
+            "-lm",
             "-o",
             "kernel.so",
         ])

@@ -211,7 +211,7 @@ impl Machine {
         state.run(stream)
     }
 
-    pub fn drain_all(&self) -> Result<(), Refusal> {
+    fn drain_all(&self) -> Result<(), Refusal> {
         let mut state = self.state();
         state.queues.keys().copied().collect::<Vec<_>>().into_iter().try_for_each(|stream| state.run(stream))
     }

@@ -117,10 +117,6 @@ api! {
         machine().copy(stream, kind == 1, target, source, bytes).map_err(code)?
     }
 
-    fn hipDeviceSynchronize() {
-        outside_capture()?;
-        machine().drain_all().map_err(code)?
-    }
     fn hipStreamCreateWithFlags(stream: *mut *mut u8, _flags: c_uint) { *stream = Box::into_raw(Box::new(0)) }
     fn hipStreamSynchronize(stream: usize) { machine().drain(stream, true).map_err(code)? }
     fn hipEventCreateWithFlags(event: *mut *mut usize, _flags: c_uint) { *event = Box::into_raw(Box::new(usize::MAX)) }

@@ -31,8 +31,6 @@ fn no_rocm_names_what_was_looked_for() {
         info.contains("ROCM_PATH") && info.contains(folder.path().join("lib/libamdhip64.so.7").to_str().unwrap()),
         "{info}"
     );
-    let error = Hiprtc::new(folder.path(), "gfx90a").err().unwrap();
-    assert!(error.kind() == ErrorKind::Unavailable && error.to_string().contains("libhiprtc.so.6"), "{error}");
 }
 
 #[test]
@@ -79,7 +77,7 @@ fn atomics_are_native_only_when_asked() {
         let compiler = Hiprtc::new(&rocm().join("lib"), architecture).unwrap();
         let loops = |native: bool| {
             let kernel = format!(
-                "extern \"C\" __global__ void add(double *x) {{ add_atomically<{native}>(x + threadIdx.x, 2.0); }}"
+                "extern \"C\" __global__ void add(double *x) {{ sumfact::add_atomically<{native}>(x + threadIdx.x, 2.0); }}"
             );
             let image = compiler.compile(&format!("{}{kernel}", compiler.prelude())).unwrap();
             // The opcode of global_atomic_add_f64, in the top 14 bits of its first word.

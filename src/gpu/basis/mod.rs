@@ -1,8 +1,6 @@
 //! Basis kernels: tuned ones that work in shared memory, and a general path for any size.
 
-mod barriers;
 mod general;
-mod padding;
 mod tuned;
 mod weights;
 

@@ -207,16 +207,19 @@ unsafe impl Driver for Cuda {
 
     fn can_address(&self, memory: Memory, pointer: *const u8) -> bool {
         use sys::CUpointer_attribute::*;
-        let mut attributes = [CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED];
-        let (mut kind, mut is_managed) = (0u32, 0u32);
-        let mut results = [(&raw mut kind).cast(), (&raw mut is_managed).cast()];
+        let mut attributes =
+            [CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL];
+        let (mut kind, mut is_managed, mut owner) = (0u32, 0u32, 0 as c_int);
+        let mut results = [(&raw mut kind).cast(), (&raw mut is_managed).cast(), (&raw mut owner).cast()];
         // SAFETY: there is a result for each attribute. An unknown pointer gives zeros.
         let asked = self.primary.enter(|| unsafe {
-            call!(cuPointerGetAttributes(2, attributes.as_mut_ptr(), results.as_mut_ptr(), pointer as u64))
+            call!(cuPointerGetAttributes(3, attributes.as_mut_ptr(), results.as_mut_ptr(), pointer as u64))
         });
+        let is_on_a_device = kind == sys::CUmemorytype::CU_MEMORYTYPE_DEVICE as u32 && is_managed == 0;
         asked.is_err()
             || match memory {
-                Memory::Host => kind != sys::CUmemorytype::CU_MEMORYTYPE_DEVICE as u32 || is_managed != 0,
+                Memory::Host => !is_on_a_device,
+                Memory::Device if is_on_a_device => owner == self.primary.device,
                 Memory::Device => kind != 0 || self.addresses_host_memory,
             }
     }

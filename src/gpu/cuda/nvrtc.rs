@@ -7,10 +7,11 @@ use std::sync::LazyLock;
 
 use parking_lot::Mutex;
 
+use crate::environment::path_variable;
 use crate::error::{Result, ensure, error};
 use crate::gpu::Compiler;
 use crate::gpu::rtc::{Getter, Rtc};
-use crate::library::{Library, first_usable, path_variable};
+use crate::library::{Library, first_usable};
 
 /// The major versions of CUDA that are looked for, the newest first.
 const MAJOR_VERSIONS: [u32; 2] = [13, 12];
@@ -80,7 +81,11 @@ impl Nvrtc {
             .ok_or_else(|| error!(Unavailable, "NVRTC {major}.{minor} does not compile for sm_{wanted}"))?;
         // For a GPU newer than the compiler, the driver finishes the job from PTX.
         let (target, image) = if nearest == wanted { ("sm", "CUBIN") } else { ("compute", "PTX") };
-        let options = vec![format!("--gpu-architecture={target}_{nearest}"), "--std=c++17".to_owned()];
+        let options = vec![
+            format!("--gpu-architecture={target}_{nearest}"),
+            "--std=c++17".to_owned(),
+            "-default-device".to_owned(),
+        ];
         Ok(Self { rtc, options, image: rtc.getter(image)? })
     }
 
@@ -90,7 +95,8 @@ impl Nvrtc {
     }
 }
 
-impl Compiler for Nvrtc {
+// SAFETY: the image is NVRTC's own, and the identity has its version and options.
+unsafe impl Compiler for Nvrtc {
     fn identity(&self) -> String {
         format!("NVRTC {}.{} {}", self.rtc.version.0, self.rtc.version.1, self.options.join(" "))
     }

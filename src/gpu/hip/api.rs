@@ -56,7 +56,6 @@ functions! {
         fn hipGetDevice(device: *mut c_int) -> Status;
         fn hipSetDevice(device: c_int) -> Status;
         fn hipGetDevicePropertiesR0600(properties: *mut hipDeviceProp_tR0600, device: c_int) -> Status;
-        fn hipDeviceSynchronize() -> Status;
         fn hipMalloc(pointer: *mut *mut c_void, bytes: usize) -> Status;
         fn hipFree(pointer: *mut c_void) -> Status;
         fn hipPointerGetAttributes(attributes: *mut hipPointerAttribute_t, pointer: *const c_void) -> Status;

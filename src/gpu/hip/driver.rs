@@ -8,9 +8,10 @@ use std::sync::LazyLock;
 use super::Hiprtc;
 use super::api::*;
 use crate::backend::Stream;
+use crate::environment::path_variable;
 use crate::error::{Error, ErrorKind, Result, ensure, error};
 use crate::gpu::{Capabilities, Compiler, Driver, Launch, Vendor};
-use crate::library::{Library, first_usable, path_variable};
+use crate::library::{Library, first_usable};
 use crate::spec::Memory;
 
 /// The runtimes of the supported ROCm versions, the newest first.
@@ -147,10 +148,8 @@ unsafe impl Sync for HipFunction {}
 
 impl Drop for HipFunction {
     fn drop(&mut self) {
-        // SAFETY: this is the module's only owner. HIP would unload it under a running kernel, so we wait first.
-        let _ = self.device.enter_beside_capture(|| unsafe {
-            call!(hipDeviceSynchronize()).and_then(|()| call!(hipModuleUnload(self.module)))
-        });
+        // SAFETY: this is the module's only owner, and its launches are done.
+        let _ = self.device.enter_beside_capture(|| unsafe { call!(hipModuleUnload(self.module)) });
     }
 }
 
@@ -214,6 +213,9 @@ unsafe impl Driver for Hip {
     fn can_address(&self, memory: Memory, pointer: *const u8) -> bool {
         self.attributes(pointer).ok().is_none_or(|attributes| match memory {
             Memory::Host => attributes.type_ != hipMemoryTypeDevice || attributes.isManaged != 0,
+            Memory::Device if attributes.type_ == hipMemoryTypeDevice => {
+                attributes.device == self.device.0 || attributes.isManaged != 0
+            }
             Memory::Device => attributes.type_ != hipMemoryTypeUnregistered || self.addresses_host_memory,
         })
     }

@@ -1,8 +1,9 @@
 //! hipRTC.
 
 use std::ffi::{CString, c_char, c_uint};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use crate::environment::path_variable;
 use crate::error::{Result, ensure};
 use crate::gpu::Compiler;
 use crate::gpu::rtc::{Getter, Rtc};
@@ -31,6 +32,15 @@ pub struct Hiprtc {
     image: Getter,
 }
 
+/// Looks beside the runtime first. Some distributions give each of ROCm's libraries a folder of its own.
+fn find(what: &str, folder: &Path, names: [&str; 3]) -> Result<Library> {
+    let folders = [folder.to_owned()]
+        .into_iter()
+        .chain(path_variable("ROCM_PATH").map(|root| root.join("lib")))
+        .chain([PathBuf::new()]);
+    first_usable(what, folders.flat_map(|folder| names.map(|name| folder.join(name))), Library::open)
+}
+
 /// hipRTC crashes on an architecture that it does not know, so its compiler is asked first.
 fn knows(comgr: Library, architecture: &str) -> Result<bool> {
     let Ok(name) = CString::new(format!("amdgcn-amd-amdhsa--{architecture}")) else { return Ok(false) };
@@ -46,9 +56,9 @@ fn knows(comgr: Library, architecture: &str) -> Result<bool> {
 impl Hiprtc {
     /// Opens the hipRTC in ROCm's library folder, for an architecture such as `gfx90a:sramecc+:xnack-`.
     pub fn new(folder: &Path, architecture: &str) -> Result<Self> {
-        let open = |what, names: [&str; 2]| first_usable(what, names.map(|name| folder.join(name)), Library::open);
-        let library = open("hipRTC", ["libhiprtc.so.7", "libhiprtc.so.6"])?;
-        let comgr = open("compiler behind hipRTC", ["libamd_comgr.so.3", "libamd_comgr.so.2"])?;
+        let library = find("hipRTC", folder, ["libhiprtc.so.7", "libhiprtc.so.6", "libhiprtc.so"])?;
+        let comgr =
+            find("compiler behind hipRTC", folder, ["libamd_comgr.so.3", "libamd_comgr.so.2", "libamd_comgr.so"])?;
         let (rtc, file) = (Rtc::new(library, "hiprtc")?, library.file_of("hiprtcVersion")?);
         let file_name = file.canonicalize().unwrap_or(file).file_name().unwrap_or_default().display().to_string();
         ensure!(
@@ -61,7 +71,8 @@ impl Hiprtc {
     }
 }
 
-impl Compiler for Hiprtc {
+// SAFETY: the image is hipRTC's own, and the identity has its version and options.
+unsafe impl Compiler for Hiprtc {
     fn identity(&self) -> String {
         format!("{} {}", self.file_name, self.options.join(" "))
     }

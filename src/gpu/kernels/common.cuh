@@ -4,7 +4,7 @@
 
 typedef unsigned long long size_type;
 
-extern __shared__ double shared_memory[];
+SF_INLINE float float_from_bits(int bits) { return __int_as_float(bits); }
 
 SF_INLINE constexpr unsigned ceil_div(unsigned a, unsigned b) { return (a + b - 1) / b; }
 

@@ -1,5 +1,5 @@
 // Sum factorisation on a tile of elements, with one thread for each line.
-// The emitter has defined ELEMENTS, the size of a tile, and ELEMENT_FASTEST.
+// The emitter has defined ELEMENTS, the size of a tile, ELEMENT_FASTEST and CUBES_ARE_SHARED.
 
 enum Structure { DENSE, EVEN, ODD };
 
@@ -42,26 +42,27 @@ struct Matrix {
   }
 };
 
-template <unsigned X, unsigned Y, unsigned Z>
+// The components lie side by side in a cube, and go to neighbouring threads.
+template <unsigned X, unsigned Y, unsigned Z, unsigned COMPONENTS>
 struct Extents {
-  static constexpr unsigned x = X, y = Y, z = Z, size = X * Y * Z;
+  static constexpr unsigned x = X, y = Y, z = Z, components = COMPONENTS, size = X * Y * Z * COMPONENTS;
 };
 
 // The start of a line. The coordinate along the line is zero.
 struct Position {
-  unsigned element, x, y, z;
+  unsigned element, x, y, z, component = 0;
 };
 
 // A view has `at` and `stride` for lines, and `flat` for the i-th value of the tile in the order of global memory.
 
-// A padded cube in shared memory.
+// A padded cube, in shared memory if it fits.
 template <unsigned SX, unsigned SY, unsigned SZ, unsigned SE>
 struct Cube {
   static constexpr bool is_global = false;
   real *start;
 
   template <class E>
-  SF_INLINE real *at(Position p) const { return start + (p.element * SE + p.x * SX + p.y * SY + p.z * SZ); }
+  SF_INLINE real *at(Position p) const { return start + (p.element * SE + p.x * SX + p.y * SY + p.z * SZ + p.component); }
 
   template <class E, int AXIS>
   SF_INLINE unsigned stride() const { return AXIS == 0 ? SX : AXIS == 1 ? SY : SZ; }
@@ -125,14 +126,16 @@ constexpr unsigned LOADS_IN_FLIGHT = 64 * 2 / sizeof(real);
 template <class E, int AXIS>
 SF_INLINE Position locate(unsigned index) {
   constexpr unsigned A = AXIS == 0 ? E::y : E::x, LINES = A * (AXIS == 2 ? E::y : E::z);
+  const unsigned component = index % E::components;
+  index /= E::components;
   const unsigned line = ELEMENT_FASTEST ? index / ELEMENTS : index % LINES, a = line % A, b = line / A;
   const unsigned element = !ELEMENT_FASTEST ? index / LINES : line < LINES ? index % ELEMENTS : ELEMENTS;
-  return AXIS == 0 ? Position{element, 0, a, b} : AXIS == 1 ? Position{element, a, 0, b} : Position{element, a, b, 0};
+  return {element, AXIS == 0 ? 0 : a, AXIS == 0 ? a : AXIS == 1 ? 0 : b, AXIS == 2 ? 0 : b, component};
 }
 
 template <class E, int AXIS, class View, unsigned N>
 SF_INLINE void add_line(real (&values)[N], View view, Position position) {
-  const real *line = view.template at<E>(position);
+  const auto line = view.template at<E>(position);
 #pragma unroll
   for (unsigned i = 0; i < N; i++) values[i] += line[i * view.template stride<E, AXIS>()];
 }
@@ -152,7 +155,7 @@ SF_INLINE void contract(unsigned elements, M matrix, Source source, Target targe
     for (unsigned b = 0; b < BATCH; b++) {
       const Position position = locate<From, AXIS>(threadIdx.x + (round + b) * THREADS);
       if (position.element >= elements) continue;
-      const real *line = source.template at<From>(position);
+      const auto line = source.template at<From>(position);
 #pragma unroll
       for (unsigned i = 0; i < M::cols; i++) lines[b][i] = line[i * source.template stride<From, AXIS>()];
     }
@@ -164,7 +167,7 @@ SF_INLINE void contract(unsigned elements, M matrix, Source source, Target targe
       matrix.multiply(lines[b], result);
       add_line<To, AXIS>(result, addend, position);
       if constexpr (ADD) add_line<To, AXIS>(result, target, position);
-      real *line = target.template at<To>(position);
+      const auto line = target.template at<To>(position);
 #pragma unroll
       for (unsigned j = 0; j < M::rows; j++) line[j * target.template stride<To, AXIS>()] = result[j];
     }
@@ -187,7 +190,9 @@ SF_INLINE void load(unsigned elements, Source source, Target target) {
 #pragma unroll 32
   for (unsigned round = 0; round < FLAT_ROUNDS<E, Source>; round++) {
     const unsigned i = first + round * THREADS;
-    if (source.template has<E>(i, elements)) start_copy(target.template flat<E>(i), source.template flat<E>(i));
+    if (!source.template has<E>(i, elements)) continue;
+    if constexpr (CUBES_ARE_SHARED) start_copy(target.template flat<E>(i), &*source.template flat<E>(i));
+    else *target.template flat<E>(i) = *source.template flat<E>(i);
   }
 }
 

@@ -1,7 +1,6 @@
 //! Padding the cubes in shared memory against bank conflicts, by search.
 
-use crate::gpu::LaunchShape;
-use crate::spec::schedule::{Extents, Place, Schedule};
+use crate::spec::schedule::{Extents, Place, Step};
 
 /// All banks together serve this many bytes a cycle.
 const BANK_ROW_BYTES: usize = 128;
@@ -17,8 +16,8 @@ pub(super) struct CubeLayout {
 
 /// One way in which the threads walk a cube.
 struct Pattern {
-    /// x, y, z and element of each thread, for some groups of threads that access the banks together.
-    groups: Vec<Vec<[usize; 4]>>,
+    /// x, y, z, element and component of each thread, for some groups of threads that access the banks together.
+    groups: Vec<Vec<[usize; 5]>>,
     /// How many accesses of the kernel one sampled group stands for.
     weight: f64,
     /// The extents, if this is a flat copy, which pays a division for each padded level.
@@ -27,6 +26,7 @@ struct Pattern {
 
 pub(super) struct Search {
     extents: Extents,
+    components: usize,
     elements: usize,
     element_fastest: bool,
     banks: usize,
@@ -34,10 +34,17 @@ pub(super) struct Search {
 }
 
 impl Search {
-    pub(super) fn new(schedule: &Schedule, shape: LaunchShape, element_fastest: bool, value_bytes: usize) -> Self {
+    pub(super) fn new(
+        steps: &[Step],
+        extents: Extents,
+        components: usize,
+        elements: usize,
+        element_fastest: bool,
+        value_bytes: usize,
+    ) -> Self {
         // Each distinct walk, with the accesses that a thread makes on it. A line's own axis has extent 1.
         let mut walks: Vec<((Extents, bool), usize)> = Vec::new();
-        for step in &schedule.steps {
+        for step in steps {
             let touched = [
                 (Some(step.source), step.source_extents),
                 (Some(step.target), step.target_extents),
@@ -53,18 +60,19 @@ impl Search {
             }
         }
 
-        let (elements, banks) = (shape.elements, BANK_ROW_BYTES / value_bytes);
+        let banks = BANK_ROW_BYTES / value_bytes;
         let pattern = |(([x, y, z], is_flat), accesses): ((Extents, bool), usize)| {
             // The order of `locate` and `flat` in contraction.cuh.
             let position = |thread: usize| {
+                let (thread, component) = (thread / components, thread % components);
                 let (element, i) = if element_fastest {
                     (thread % elements, thread / elements)
                 } else {
                     (thread / (x * y * z), thread % (x * y * z))
                 };
-                [i % x, i / x % y, i / (x * y), element]
+                [i % x, i / x % y, i / (x * y), element, component]
             };
-            let threads = elements * x * y * z;
+            let threads = elements * x * y * z * components;
             let all = threads.div_ceil(banks);
             // An odd step does not lock onto a period of the pattern.
             let sampled = (0..all).step_by((all / SAMPLED_GROUPS).max(1) | 1).take(SAMPLED_GROUPS);
@@ -78,7 +86,8 @@ impl Search {
             }
         };
         Self {
-            extents: schedule.cube_extents,
+            extents,
+            components,
             elements,
             element_fastest,
             banks,
@@ -88,7 +97,7 @@ impl Search {
 
     fn layout(&self, [row_padding, plane_padding, element_padding]: [usize; 3]) -> CubeLayout {
         let [x, y, z] = self.extents;
-        let along_x = if self.element_fastest { self.elements } else { 1 };
+        let along_x = if self.element_fastest { self.elements } else { self.components };
         let along_y = along_x * x + row_padding;
         let along_z = along_y * y + plane_padding;
         let element = along_z * z + element_padding;
@@ -115,8 +124,8 @@ impl Search {
             });
             for group in &pattern.groups {
                 let mut hits = [0u8; BANK_ROW_BYTES / size_of::<f32>()];
-                for [x, y, z, element] in group {
-                    hits[(x * sx + y * sy + z * sz + element * se) & (self.banks - 1)] += 1;
+                for [x, y, z, element, component] in group {
+                    hits[(x * sx + y * sy + z * sz + element * se + component) & (self.banks - 1)] += 1;
                 }
                 let cycles = f64::from(hits.into_iter().max().unwrap_or(0)) + 0.2 * padded_levels as f64;
                 total += cycles * pattern.weight * growth;
@@ -133,7 +142,7 @@ impl Search {
         // A level that has a single entry needs no padding after it.
         let choices = |count: usize, limit: usize| if count > 1 { 0..limit } else { 0..1 };
         let [_, y, z] = self.extents;
-        let rows = choices(y, if self.element_fastest { self.banks } else { 4 });
+        let rows = choices(y, if self.element_fastest || self.components > 1 { self.banks } else { 4 });
         let elements = choices(if self.element_fastest { 1 } else { self.elements }, self.banks);
 
         let mut best = (self.unpadded(), f64::INFINITY);

@@ -1,0 +1,154 @@
+//! Fused operators: dividing the elements into tiles, and the tiles among threads.
+
+mod ownership;
+mod pipeline;
+
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+
+use self::ownership::{Deferred, Ownership};
+use self::pipeline::{Pipeline, Tile};
+use super::simd::{Real, with_isa};
+use super::threads::Threads;
+use crate::backend::OperatorKernel;
+use crate::error::{Result, checked_size};
+use crate::host_buffer::HostBuffer;
+use crate::once::OnceTry;
+use crate::spec::{Bindings, InstructionSet, OperatorSpec};
+
+/// Scratch for a whole pack of elements is always acceptable up to this size.
+const SMALL_SCRATCH: usize = 4 << 20;
+/// An operator that touches less than this is near enough to the core that prefetching only costs time.
+const PREFETCHING_BYTES: usize = 2 << 20;
+
+/// What one thread keeps from call to call.
+struct Workspace<T> {
+    scratch: HostBuffer,
+    deferred: Deferred<T>,
+    outcome: Result<()>,
+}
+
+/// Consecutive elements, in tiles of one pipeline.
+struct Span<'a, T> {
+    pipeline: &'a Pipeline<T>,
+    elements: Range<usize>,
+}
+
+pub(super) struct Fused<T> {
+    spec: OperatorSpec,
+    /// SIMD across elements, unless a pack of them would take too much memory.
+    wide: Pipeline<T>,
+    /// One element at a time, for the last few, if the function must not see any twice.
+    narrow: OnceLock<Pipeline<T>>,
+    ownership: OnceLock<Ownership>,
+    simd: InstructionSet,
+    threads: Arc<Threads>,
+    /// One set for each call that has ever run at the same time as another.
+    workspaces: Mutex<Vec<Vec<Mutex<Workspace<T>>>>>,
+}
+
+struct SharedBindings<'a>(&'a Bindings<'a>);
+
+// SAFETY: the threads only read the inputs, and `Ownership` divides the outputs' entries among them.
+unsafe impl Sync for SharedBindings<'_> {}
+
+impl<T: Real> Fused<T> {
+    pub(super) fn new(spec: &OperatorSpec, simd: InstructionSet, threads: Arc<Threads>) -> Self {
+        let mut wide = Self::pipeline(spec, simd, simd);
+        if wide.scratch_bytes() > SMALL_SCRATCH && spec.elements < wide.lanes() / 2 {
+            wide = Self::pipeline(spec, InstructionSet::Scalar, simd);
+        }
+        Self {
+            spec: spec.clone(),
+            wide,
+            narrow: OnceLock::new(),
+            ownership: OnceLock::new(),
+            simd,
+            threads,
+            workspaces: Mutex::default(),
+        }
+    }
+
+    fn pipeline(spec: &OperatorSpec, packs: InstructionSet, simd: InstructionSet) -> Pipeline<T> {
+        with_isa!(packs, S => Pipeline::new::<S>(spec, simd)).expect("detected at creation")
+    }
+
+    /// # Safety
+    /// As for [`OperatorKernel::apply`]. With an `ownership`, other threads may be running the other tiles.
+    unsafe fn run(
+        &self,
+        Span { pipeline, elements }: Span<T>,
+        bindings: &Bindings,
+        ownership: Option<&Ownership>,
+        workspace: &mut Workspace<T>,
+    ) -> Result<()> {
+        let (step, prefetches) = (pipeline.tile_elements(), self.bytes() > PREFETCHING_BYTES);
+        if workspace.scratch.len() < pipeline.scratch_bytes() {
+            workspace.scratch = HostBuffer::new(pipeline.scratch_bytes())?;
+        }
+        for first in elements.clone().step_by(step) {
+            let end = elements.end.min(first + step);
+            let upcoming = end..if prefetches { elements.end.min(end + step) } else { end };
+            let guard = ownership.and_then(|ownership| ownership.guard(elements.start / step, first / step));
+            let tile = Tile { spec: &self.spec, bindings, elements: first..end, upcoming, guard };
+            // SAFETY: the caller's promise, and the scratch is this thread's own.
+            unsafe { pipeline.run(&tile, workspace.scratch.as_ptr(), &mut workspace.deferred)? };
+        }
+        Ok(())
+    }
+
+    /// The size of the values at all points, as a measure of time.
+    fn bytes(&self) -> usize {
+        (self.spec.elements * self.spec.points).saturating_mul(self.spec.function.signature.values() * size_of::<T>())
+    }
+}
+
+impl<T: Real> OperatorKernel for Fused<T> {
+    fn description(&self) -> String {
+        format!("{} tiles of {} elements", self.simd, self.wide.tile_elements())
+    }
+
+    unsafe fn apply(&self, bindings: &Bindings) -> Result<()> {
+        let (elements, step) = (self.spec.elements, self.wide.tile_elements());
+        // Spare lanes repeat an element, which a function that writes its context would notice.
+        let packed = if bindings.writes_context { elements - elements % self.wide.lanes() } else { elements };
+        let tiles = packed.div_ceil(step);
+        let parts = if bindings.writes_context { 1 } else { self.threads.parts(tiles, self.bytes()) };
+        checked_size("the scratch size in bytes", &[parts, self.wide.scratch_bytes()])?;
+        let ownership =
+            (parts > 1).then(|| self.ownership.get_or_try(|| Ownership::new(&self.spec, step))).transpose()?;
+
+        let mut workspaces = self.workspaces.lock().pop().unwrap_or_default();
+        while workspaces.len() < parts {
+            workspaces.push(Mutex::new(Workspace {
+                scratch: HostBuffer::new(self.wide.scratch_bytes())?,
+                deferred: Deferred::default(),
+                outcome: Ok(()),
+            }));
+        }
+        let shared = SharedBindings(bindings);
+        let mut outcome = self.threads.split(tiles, parts, |part, tiles| {
+            let (workspace, shared) = (&mut *workspaces[part].lock(), &shared);
+            workspace.deferred.clear();
+            let span = Span { pipeline: &self.wide, elements: tiles.start * step..packed.min(tiles.end * step) };
+            // SAFETY: the requirements are this method's, and the parts' tiles are disjoint.
+            workspace.outcome = unsafe { self.run(span, shared.0, ownership, workspace) };
+        });
+        for workspace in workspaces[..parts].iter_mut().map(Mutex::get_mut) {
+            // SAFETY: the threads are done, and the entries are the outputs'.
+            unsafe { workspace.deferred.add() };
+            outcome = outcome.and(std::mem::replace(&mut workspace.outcome, Ok(())));
+        }
+        if outcome.is_ok() && packed < elements {
+            let pipeline = self.narrow.get_or_init(|| Self::pipeline(&self.spec, InstructionSet::Scalar, self.simd));
+            // SAFETY: the requirements are this method's.
+            outcome = unsafe {
+                self.run(Span { pipeline, elements: packed..elements }, bindings, None, workspaces[0].get_mut())
+            };
+        }
+        self.workspaces.lock().push(workspaces);
+        outcome
+    }
+}

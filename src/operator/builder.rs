@@ -1,0 +1,173 @@
+//! Setting an operator's fields, and checking that they agree.
+
+use std::sync::Arc;
+
+use super::Operator;
+use super::part::Part;
+use crate::basis::Basis;
+use crate::error::{Result, ensure, error};
+use crate::function::Function;
+use crate::restriction::Restriction;
+use crate::spec::{Field, FieldMode};
+use crate::vector::Vector;
+
+/// What one of a function's fields is in an operator.
+#[derive(Clone, Default)]
+pub struct Operand {
+    /// Needed for every mode but the weights.
+    pub restriction: Option<Restriction>,
+    /// Needed for every mode but none.
+    pub basis: Option<Basis>,
+    /// A passive field's own vector. An active field has the vector that the operator is applied to.
+    pub vector: Option<Arc<Vector>>,
+}
+
+impl Operand {
+    /// A field of the vector that the operator is applied to, or writes.
+    pub fn active(restriction: &Restriction) -> Self {
+        Self { restriction: Some(restriction.clone()), ..Self::default() }
+    }
+
+    /// A field with a vector of its own, which is read or written at each application.
+    pub fn passive(restriction: &Restriction, vector: &Arc<Vector>) -> Self {
+        Self { vector: Some(vector.clone()), ..Self::active(restriction) }
+    }
+
+    /// The quadrature weights of a basis.
+    pub fn weights(basis: &Basis) -> Self {
+        Self::default().with_basis(basis)
+    }
+
+    /// The same field, taken to the points by a basis.
+    pub fn with_basis(self, basis: &Basis) -> Self {
+        Self { basis: Some(basis.clone()), ..self }
+    }
+
+    pub(super) fn is_active(&self) -> bool {
+        self.restriction.is_some() && self.vector.is_none()
+    }
+
+    /// Checks the operand against its field, and gives its elements, if it has any, and its points.
+    fn check(&self, function: &Function, Field { size, mode, .. }: &Field) -> Result<(Option<usize>, usize)> {
+        let parts = [
+            ("restriction", self.restriction.is_some(), *mode != FieldMode::Weight),
+            ("basis", self.basis.is_some(), *mode != FieldMode::None),
+        ];
+        for (part, is_given, is_needed) in parts {
+            ensure!(is_given || !is_needed, NullArgument, "the mode {mode} needs a {part}");
+            ensure!(is_needed || !is_given, InvalidArgument, "the mode {mode} takes no {part}");
+        }
+        let (context, scalar) = (&function.context, function.spec.scalar);
+        if let Some(basis) = &self.basis {
+            context.check_same(basis.context(), "the basis")?;
+            ensure!(
+                basis.spec().scalar() == scalar,
+                ScalarType,
+                "the basis is {}; the function is {scalar}",
+                basis.spec().scalar()
+            );
+        }
+        let basis = self.basis.as_ref().map(|basis| basis.spec().shape());
+        let Some(restriction) = &self.restriction else {
+            ensure!(self.vector.is_none(), InvalidArgument, "the mode {mode} takes no vector");
+            return Ok((None, basis.map_or(0, |basis| basis.points())));
+        };
+        context.check_same(restriction.context(), "the restriction")?;
+        let shape = restriction.spec().shape();
+        self.vector.as_ref().map_or(Ok(()), |vector| vector.check_operand(context, scalar, shape.len, "the vector"))?;
+        if let Some(basis) = basis {
+            let (nodes, components) = (basis.nodes(), basis.components);
+            ensure!(
+                (nodes, components) == (shape.size, shape.components),
+                Length,
+                "the basis has {nodes} nodes and {components} components; the restriction has {} and {}",
+                shape.size,
+                shape.components
+            );
+        }
+        let given = shape.components * basis.filter(|_| *mode == FieldMode::Grad).map_or(1, |basis| basis.dim);
+        ensure!(
+            given == *size,
+            Length,
+            "its size is {size}, but {} components in the mode {mode} give {given}",
+            shape.components
+        );
+        Ok((Some(shape.elements), basis.map_or(shape.size, |basis| basis.points())))
+    }
+}
+
+/// An operator whose fields are being set.
+#[derive(Clone)]
+pub struct OperatorBuilder {
+    function: Function,
+    operands: Vec<(String, Operand)>,
+    may_fuse: bool,
+}
+
+impl Operator {
+    /// Starts an operator around a pointwise function.
+    pub fn builder(function: &Function) -> OperatorBuilder {
+        OperatorBuilder { function: function.clone(), operands: Vec::new(), may_fuse: true }
+    }
+}
+
+impl OperatorBuilder {
+    /// Sets the field of that name.
+    pub fn field(mut self, name: &str, operand: Operand) -> Self {
+        self.operands.push((name.to_owned(), operand));
+        self
+    }
+
+    /// Runs each stage on its own, through vectors of element and point values. It is slower, and serves to compare with.
+    pub fn unfused(self) -> Self {
+        Self { may_fuse: false, ..self }
+    }
+
+    /// Checks the fields. Kernels are prepared when the operator is first applied.
+    pub fn build(self) -> Result<Operator> {
+        Ok(Operator::of(self.part()?))
+    }
+
+    pub(super) fn part(self) -> Result<Part> {
+        let signature = self.function.signature();
+        for (index, (name, _)) in self.operands.iter().enumerate() {
+            ensure!(
+                signature.fields().any(|field| field.name == *name),
+                InvalidArgument,
+                "the function has no field {name:?}"
+            );
+            ensure!(
+                self.operands[..index].iter().all(|(other, _)| other != name),
+                InvalidArgument,
+                "field {name:?} is set twice"
+            );
+        }
+        let (mut operands, mut counts) = (Vec::new(), [None; 2]);
+        for field @ Field { name, .. } in signature.fields() {
+            let (_, operand) = self
+                .operands
+                .iter()
+                .find(|(other, _)| other == name)
+                .ok_or_else(|| error!(NullArgument, "field {name:?} is not set"))?;
+            let (elements, points) =
+                operand.check(&self.function, field).map_err(|cause| cause.about(&format!("field {name:?}")))?;
+            for ((what, count), agreed) in
+                [("elements", elements), ("points an element", Some(points))].into_iter().zip(&mut counts)
+            {
+                let Some(count) = count else { continue };
+                let (expected, other) = *agreed.get_or_insert((count, name));
+                ensure!(
+                    count == expected,
+                    Length,
+                    "field {name:?} has {count} {what}, but field {other:?} has {expected}"
+                );
+            }
+            operands.push(operand.clone());
+        }
+        let [Some((elements, _)), Some((points, _))] = counts else {
+            return Err(error!(InvalidArgument, "no field has a restriction, so the operator has no elements"));
+        };
+        crate::error::checked_size("the number of point values", &[elements, points, signature.values()])?;
+        Ok(Part::new(self.function.clone(), operands, elements, points, self.may_fuse))
+    }
+}

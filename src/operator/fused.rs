@@ -1,0 +1,157 @@
+//! Handing a whole operator to the backend, and leasing what its kernel touches.
+
+use std::ptr::{null, null_mut};
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use crate::Basis;
+use crate::backend::{Fusion, OperatorKernel};
+use crate::error::{Result, ensure};
+use crate::function::Function;
+use crate::restriction::Restriction;
+use crate::spec::matrix::Structure;
+use crate::spec::{Binding, Bindings, FieldMode, OperatorSpec, Port};
+use crate::vector::{Access, Vector};
+
+/// Enough for a warm call to allocate nothing, whatever libCEED allows.
+pub(super) type PerField<T> = SmallVec<[T; 16]>;
+
+/// One field's way to the points. `vector` is an index into the call's inputs or outputs.
+#[derive(Clone)]
+pub(super) struct Route {
+    pub(super) mode: FieldMode,
+    pub(super) restriction: Option<Restriction>,
+    pub(super) basis: Option<Basis>,
+    pub(super) vector: usize,
+}
+
+/// A vector that a call writes, and whether its old values are of no use.
+pub(super) type Target<'a> = (&'a Vector, bool);
+
+pub(crate) struct Fused {
+    kernel: Box<dyn OperatorKernel>,
+    /// For the inputs and for the outputs, the ports and their restrictions.
+    ports: [Vec<(Port, Restriction)>; 2],
+}
+
+/// Gives fields with the same vector, restriction and basis one port.
+fn merge(routes: &[Route]) -> Vec<(Port, Restriction)> {
+    let mut ports: Vec<(Port, Restriction)> = Vec::new();
+    for (field, route) in routes.iter().enumerate() {
+        let Some(restriction) = &route.restriction else { continue };
+        let (basis, is_grad) = (route.basis.as_ref().map(Basis::shared_spec), route.mode == FieldMode::Grad);
+        let fits = |(port, _): &(Port, Restriction)| {
+            let same_basis = port.basis.as_ref().zip(basis).is_some_and(|(a, b)| Arc::ptr_eq(a, b));
+            let is_free = if is_grad { port.derivatives } else { port.values }.is_none();
+            is_free && same_basis && port.vector == route.vector && Arc::ptr_eq(&port.restriction, restriction.spec())
+        };
+        let index = ports.iter().position(fits).unwrap_or_else(|| {
+            let (spec, basis) = (restriction.spec().clone(), basis.cloned());
+            let port = Port {
+                restriction: spec,
+                basis,
+                values: None,
+                derivatives: None,
+                vector: route.vector,
+                is_exclusive: false,
+            };
+            ports.push((port, restriction.clone()));
+            ports.len() - 1
+        });
+        *(if is_grad { &mut ports[index].0.derivatives } else { &mut ports[index].0.values }) = Some(field);
+    }
+    for (port, _) in &mut ports {
+        port.basis.take_if(|basis| port.derivatives.is_none() && basis.interp.structure == Structure::Identity);
+    }
+    ports
+}
+
+/// The ports of the outputs, each knowing whether it has its entries to itself.
+pub(super) fn output_ports(routes: &[Route]) -> Vec<(Port, Restriction)> {
+    let mut ports = merge(routes);
+    let vectors: Vec<usize> = ports.iter().map(|(port, _)| port.vector).collect();
+    for (port, _) in &mut ports {
+        port.is_exclusive =
+            vectors.iter().filter(|&&vector| vector == port.vector).count() == 1 && port.restriction.is_injective();
+    }
+    ports
+}
+
+impl Fused {
+    /// The fused operator, or why the backend has none.
+    pub(super) fn new(
+        function: &Function,
+        [elements, points]: [usize; 2],
+        inputs: &[Route],
+        outputs: Vec<(Port, Restriction)>,
+    ) -> Result<std::result::Result<Self, String>> {
+        let weights = inputs.iter().enumerate().filter(|(_, route)| route.mode == FieldMode::Weight);
+        let weights =
+            weights.filter_map(|(field, route)| Some((field, route.basis.as_ref()?.shared_spec().clone()))).collect();
+        let ports = [merge(inputs), outputs];
+        let [inputs, outputs] = ports.each_ref().map(|ports| ports.iter().map(|(port, _)| port.clone()).collect());
+        let spec = OperatorSpec { function: function.spec.clone(), elements, points, inputs, weights, outputs };
+        Ok(match function.context.backend().operator_kernel(&spec)? {
+            Fusion::Fused(kernel) => Ok(Self { kernel, ports }),
+            Fusion::Impossible(reason) => Err(reason),
+        })
+    }
+
+    pub(super) fn description(&self) -> String {
+        self.kernel.description()
+    }
+
+    /// Moves the offsets to where the backend computes.
+    pub(super) fn upload(&self) -> Result<()> {
+        self.ports
+            .iter()
+            .flatten()
+            .try_for_each(|(_, restriction)| restriction.offsets(restriction.context().memory()).map(drop))
+    }
+
+    /// The vectors have been checked against their restrictions and each other.
+    pub(super) fn apply(&self, function: &Function, inputs: &[&Vector], outputs: &[Target]) -> Result<()> {
+        let (data, memory) = (function.data(), function.context.memory());
+        let writes_context = data.as_ref().is_some_and(|(_, is_writable)| *is_writable);
+        let access = if writes_context { Access::ReadWrite } else { Access::Read };
+        let context = data.as_ref().map(|(buffer, _)| buffer.operand(access, "the function's context")).transpose()?;
+        let (bytes, needed) = (data.as_ref().map_or(0, |(buffer, _)| buffer.bytes()), function.spec.context_bytes);
+        ensure!(bytes >= needed, Length, "the function's context was replaced by a shorter one during the call");
+
+        let sources: PerField<_> =
+            inputs.iter().map(|vector| vector.operand(Access::Read, "an input")).collect::<Result<_>>()?;
+        let mut targets = PerField::new();
+        for (index, &(vector, overwrites)) in outputs.iter().enumerate() {
+            let covers = |(port, _): &(Port, _)| {
+                port.vector == index && port.is_exclusive && port.restriction.values() == vector.len()
+            };
+            let lease = vector.operand(if overwrites { Access::Write } else { Access::ReadWrite }, "an output")?;
+            targets.push((lease, overwrites && !self.ports[1].iter().any(covers)));
+        }
+        let bind = |side: usize, array: &dyn Fn(usize) -> (*mut u8, bool)| -> Result<PerField<Binding>> {
+            let binding = |(port, restriction): &(Port, Restriction)| {
+                let (values, overwrites) = array(port.vector);
+                Ok(Binding { values, offsets: restriction.offsets(memory)?, overwrites })
+            };
+            self.ports[side].iter().map(binding).collect()
+        };
+        let bindings = Bindings {
+            context: context.as_ref().filter(|_| bytes > 0).map_or(null_mut(), |lease| lease.pointer()),
+            writes_context,
+            inputs: &bind(0, &|index| (sources[index].pointer(), false))?,
+            outputs: &bind(1, &|index| (targets[index].0.pointer(), outputs[index].1))?,
+        };
+        // SAFETY: every array is leased in the backend's memory and long enough, and no output meets another array.
+        unsafe {
+            for ((lease, _), (vector, _)) in
+                targets.iter().zip(outputs).filter(|((_, needs_zeros), (vector, _))| *needs_zeros && !vector.is_empty())
+            {
+                let zero = crate::spec::MapOp::Fill(0.0.into());
+                function.context.backend().map(zero, vector.scalar(), vector.len(), lease.pointer(), [null(); 2])?;
+            }
+            self.kernel.apply(&bindings)?;
+        }
+        targets.into_iter().map(|(lease, _)| lease).chain(context).try_for_each(|lease| lease.finish())
+    }
+}

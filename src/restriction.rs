@@ -1,0 +1,197 @@
+//! Applying restrictions.
+
+use std::fmt;
+use std::ptr::null;
+use std::sync::{Arc, OnceLock};
+
+use crate::context::Context;
+use crate::error::{Result, ensure, error};
+use crate::host_buffer::zeroed;
+use crate::log::log;
+use crate::once::OnceTry;
+use crate::spec::{IndexSet, Layout, MapOp, Memory, Motion, RestrictionShape, RestrictionSpec, Rows, Transfer};
+use crate::vector::{Access, Buffer, Ownership, Vector};
+
+/// Maps a node vector to the values of each element. Clones share the offsets.
+#[derive(Clone)]
+pub struct Restriction(Arc<Shared>);
+
+struct Shared {
+    /// Borrows the spec's offsets, so it is dropped first.
+    offsets: Option<Buffer>,
+    transpose: OnceLock<Transpose>,
+    spec: Arc<RestrictionSpec>,
+    context: Context,
+}
+
+/// The arrays of [`Rows`].
+struct Transpose {
+    count: usize,
+    nodes: Option<Buffer>,
+    starts: Buffer,
+    places: Buffer,
+    /// Whether components of different nodes share entries, so that each component needs a pass of its own.
+    is_aliased: bool,
+}
+
+impl Context {
+    /// Creates a restriction. It serves `f32` and `f64` vectors alike.
+    pub fn restriction(&self, spec: RestrictionSpec) -> Result<Restriction> {
+        let lend = |offsets: &[u32]| {
+            let buffer = self.buffer(size_of_val(offsets))?;
+            // SAFETY: the offsets are boxed, outlive the buffer, and are only read.
+            unsafe { buffer.set_pointer(Memory::Host, Ownership::Borrow, offsets.as_ptr().cast_mut().cast()) }
+                .map(|()| buffer)
+        };
+        let spec = Arc::new(spec);
+        let offsets = spec.node_offsets().map(lend).transpose()?;
+        Ok(Restriction(Arc::new(Shared { offsets, transpose: OnceLock::new(), spec, context: self.clone() })))
+    }
+}
+
+impl Restriction {
+    /// The sizes and indices.
+    pub fn spec(&self) -> &Arc<RestrictionSpec> {
+        &self.0.spec
+    }
+
+    /// The context that the restriction computes on.
+    pub fn context(&self) -> &Context {
+        &self.0.context
+    }
+
+    /// The offsets in either memory, valid while the restriction lives. Null if it is strided.
+    pub fn offsets(&self, memory: Memory) -> Result<*const u32> {
+        self.0.offsets.as_ref().map_or(Ok(null()), |offsets| offsets.constant(memory))
+    }
+
+    /// Copies each element's values out of a node vector, in the layout's order for nodes. A longer output keeps its tail.
+    pub fn gather(&self, layout: Layout, nodes: &Vector, elements: &Vector) -> Result<()> {
+        self.apply(layout, None, nodes, elements)
+    }
+
+    /// The transpose: overwrites the node vector with the sums of the elements' values, always in the same order.
+    pub fn scatter(&self, layout: Layout, elements: &Vector, nodes: &Vector) -> Result<()> {
+        self.apply(layout, Some(false), elements, nodes)
+    }
+
+    /// As [`Restriction::scatter`], adding to the node vector.
+    pub fn scatter_add(&self, layout: Layout, elements: &Vector, nodes: &Vector) -> Result<()> {
+        self.apply(layout, Some(true), elements, nodes)
+    }
+
+    /// Writes how many times the elements use each entry of a node vector.
+    pub fn multiplicity(&self, nodes: &Vector) -> Result<()> {
+        let ones = self.context().vector(nodes.scalar(), self.spec().values())?;
+        ones.fill(1.0)?;
+        self.scatter(Layout::ComponentMajor, &ones, nodes)
+    }
+
+    /// `adds` is `None` for a gather.
+    fn apply(&self, layout: Layout, adds: Option<bool>, input: &Vector, output: &Vector) -> Result<()> {
+        let (Shared { spec, context, .. }, scalar) = (&*self.0, output.scalar());
+        let shape = spec.shape();
+        let (input_len, output_len) =
+            if adds.is_some() { (spec.values(), shape.len) } else { (shape.len, spec.values()) };
+        ensure!(!scalar.is_complex(), ScalarType, "output holds {scalar}; a restriction takes f32 or f64");
+        output.check_operand(context, scalar, output_len, "output")?;
+        input.check_operand(context, scalar, input_len, "input")?;
+        output.check_disjoint(if adds == Some(false) { output.len() } else { output_len }, input, input_len)?;
+
+        let transpose = (adds.is_some() && !spec.is_injective()).then(|| self.transpose()).transpose()?;
+        let (motion, written, is_aliased) = match transpose {
+            Some(transpose) => (
+                Motion::Sum(transpose.rows(context.memory())?),
+                transpose.count * shape.components,
+                transpose.is_aliased,
+            ),
+            None => (adds.map_or(Motion::Gather, |_| Motion::Scatter), spec.values(), false),
+        };
+        let offsets = self.offsets(context.memory())?;
+        let is_partial = written < output.len() || is_aliased;
+        let keeps_old = adds.unwrap_or(is_partial && output.is_written());
+        let source = input.operand(Access::Read, "input")?;
+        let target = output.operand(if keeps_old { Access::ReadWrite } else { Access::Write }, "output")?;
+        log!(Debug, "{self:?}: {}", if adds.is_some() { "scatter" } else { "gather" });
+
+        let (nodes, elements) = if adds.is_some() { (&target, &source) } else { (&source, &target) };
+        let (node_strides, element_strides) =
+            (spec.strides(), layout.node_strides(shape.elements, shape.components, shape.size));
+        let passes = if is_aliased { shape.components } else { usize::from(spec.values() > 0) };
+        let shape = RestrictionShape { components: shape.components / passes.max(1), ..shape };
+        let transfer =
+            Transfer { motion, add: adds == Some(true) || is_aliased, shape, offsets, node_strides, element_strides };
+        // SAFETY: both vectors are leased in the backend's memory, long enough and disjoint, and every index was checked.
+        unsafe {
+            if is_partial && !keeps_old && !output.is_empty() {
+                context.backend().map(MapOp::Fill(0.0.into()), scalar, output.len(), target.pointer(), [null(); 2])?;
+            }
+            for component in 0..passes {
+                let at = |array: *mut u8, stride: usize| array.add(component * stride * scalar.size());
+                let (nodes, elements) =
+                    (at(nodes.pointer(), node_strides.component), at(elements.pointer(), element_strides.component));
+                context.backend().transfer(scalar, &transfer, nodes, elements)?;
+            }
+        }
+        target.finish()
+    }
+
+    fn transpose(&self) -> Result<&Transpose> {
+        self.0.transpose.get_or_try(|| Transpose::new(self.context(), self.spec()))
+    }
+}
+
+impl Transpose {
+    /// A counting sort of the places by node.
+    fn new(context: &Context, spec: &RestrictionSpec) -> Result<Self> {
+        let RestrictionShape { elements, size, components, len } = spec.shape();
+        let offsets = || (0..elements).flat_map(|element| (0..size).map(move |node| spec.index(element, 0, node)));
+        let bound = offsets().max().map_or(0, |last| last + 1);
+        if u32::try_from(bound.max(elements * size)).is_err() {
+            return Err(error!(
+                SizeOverflow,
+                "a strided restriction that repeats entries is transposed only below 2³² of them"
+            ));
+        }
+        let mut cursors = zeroed::<u32>(bound)?;
+        offsets().for_each(|offset| cursors[offset] += 1);
+        let (mut nodes, mut starts) = (Vec::new(), vec![0u32]);
+        for (node, cursor) in cursors.iter_mut().enumerate().filter(|(_, uses)| **uses > 0) {
+            let start = starts[nodes.len()];
+            starts.push(start + std::mem::replace(cursor, start));
+            nodes.push(node as u32);
+        }
+        let mut places = zeroed::<u32>(elements * size)?;
+        for (place, offset) in offsets().enumerate() {
+            places[cursors[offset] as usize] = place as u32;
+            cursors[offset] += 1;
+        }
+        let (mut seen, stride) = (IndexSet::new(len)?, spec.strides().component);
+        let is_aliased =
+            !nodes.iter().all(|&node| (0..components).all(|component| seen.insert(node as usize + component * stride)));
+        Ok(Self {
+            count: nodes.len(),
+            nodes: (nodes.len() < bound).then(|| context.buffer_from(&nodes)).transpose()?,
+            starts: context.buffer_from(&starts)?,
+            places: context.buffer_from(&places)?,
+            is_aliased,
+        })
+    }
+
+    fn rows(&self, memory: Memory) -> Result<Rows> {
+        let nodes = self.nodes.as_ref().map_or(Ok(null()), |nodes| nodes.constant(memory))?;
+        Ok(Rows {
+            count: self.count,
+            nodes,
+            starts: self.starts.constant(memory)?,
+            places: self.places.constant(memory)?,
+        })
+    }
+}
+
+impl fmt::Debug for Restriction {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let RestrictionShape { elements, size, components, len } = self.spec().shape();
+        write!(f, "{} restriction of {len} to {elements} x {components} x {size}", self.context().backend_name())
+    }
+}

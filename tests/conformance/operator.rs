@@ -1,0 +1,329 @@
+//! Operators and their diagonals against the reference.
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+use sumfact::ErrorKind::*;
+use sumfact::FieldMode::{self, Grad, Interp};
+use sumfact::ScalarType::{F32, F64};
+use sumfact::{Context, Operand, Operator, Quadrature, RestrictionSpec};
+
+use crate::basis::lagrange;
+use crate::data::{REALS, download, poisoned, random, refused, shape, upload};
+use crate::problem::{Case, Field, Nodes, Problem};
+use crate::{Processor, Subject};
+
+crate::suite!(&Subject:
+    mass_and_diffusion_at_each_degree,
+    operators_that_broke_other_libraries,
+    the_largest_promised_sizes_are_fused,
+    many_kinds_of_field,
+    collocated_points,
+    fused_agrees_with_unfused,
+    what_cannot_be_fused_still_runs,
+    random_operators,
+    no_elements,
+    composites,
+    diagonals,
+    diagonals_that_do_not_factorise,
+    results_are_repeatable,
+    passive_vectors_are_read_anew,
+    mistakes_name_the_field,
+);
+
+/// One field in and out, with point data.
+fn simple(mode: FieldMode, dim: usize, components: usize, [p, q]: [usize; 2], elements: usize) -> Case {
+    let (u, data) = (Field::active(mode, components, p), if mode == Grad { dim * (dim + 1) / 2 } else { 1 });
+    Case::new(dim, q, elements, &[u, Field::data(data)], &[u])
+}
+
+/// Values and gradients, in and out.
+fn helmholtz(dim: usize, components: usize, [p, q]: [usize; 2], elements: usize) -> Case {
+    let [u, du] = [Interp, Grad].map(|mode| Field::active(mode, components, p));
+    Case::new(dim, q, elements, &[u, du, Field::data(2)], &[du, u])
+}
+
+fn check_fused(context: &Context, case: &Case) -> (Problem, Operator) {
+    let problem = case.on(context);
+    let operator = problem.builder.clone().build().unwrap();
+    problem.check(&operator);
+    assert!(operator.is_fused().unwrap(), "{case:?}");
+    (problem, operator)
+}
+
+fn mass_and_diffusion_at_each_degree(subject: &Subject) {
+    for (degree, mode) in (1..=8).flat_map(|degree| [(degree, Interp), (degree, Grad)]) {
+        check_fused(&subject.context, &simple(mode, 3, 1, [degree + 1, degree + 2], 2 + 1500 / (degree + 2).pow(3)));
+    }
+    for (dim, components, p) in [(1, 1, 5), (1, 2, 9), (2, 1, 4), (2, 3, 7), (3, 3, 3), (3, 2, 5)] {
+        check_fused(&subject.context, &Case { scalar: REALS[p % 4 / 3], ..helmholtz(dim, components, [p, p + 1], 19) });
+    }
+}
+
+fn operators_that_broke_other_libraries(subject: &Subject) {
+    let at_points = Field::active(FieldMode::None, 2, 0);
+    let no_basis = Case::new(1, 300, 5, &[at_points, Field::data(1)], &[at_points]);
+    for case in
+        [simple(Interp, 3, 1, [6, 7], 8), simple(Interp, 3, 3, [6, 11], 2), helmholtz(3, 1, [4, 2], 9), no_basis]
+    {
+        check_fused(&subject.context, &case);
+    }
+}
+
+fn the_largest_promised_sizes_are_fused(subject: &Subject) {
+    let [u, du] = [Interp, Grad].map(|mode| Field::active(mode, 5, 10));
+    let state = Field::passive(Grad, 5, 10, Nodes::Blocked);
+    for case in [
+        helmholtz(3, 5, [10, 10], 2),
+        Case::new(3, 10, 2, &[u, du, state, Field::WEIGHT], &[u, du]),
+        helmholtz(2, 5, [10, 1], 3),
+    ] {
+        check_fused(&subject.context, &case);
+    }
+}
+
+fn many_kinds_of_field(subject: &Subject) {
+    for dim in 1..=3 {
+        let (velocity, pressure) =
+            (Field::active(Grad, dim, 3), Field { nodes: Nodes::Blocked, ..Field::active(Interp, 1, 2) });
+        let inputs = [
+            velocity,
+            pressure,
+            Field::passive(Grad, dim, 2, Nodes::Blocked),
+            Field::passive(Interp, 1, 5, Nodes::Own),
+            Field::passive(FieldMode::None, 2, 0, Nodes::Constant),
+            Field::passive(FieldMode::None, 1, 0, Nodes::Interlaced),
+            Field::passive(FieldMode::None, 1, 0, Nodes::OwnInterleaved),
+            Field::WEIGHT,
+        ];
+        let stored = [
+            Field::data(2),
+            Field::passive(Interp, 1, 2, Nodes::Repeated),
+            Field::passive(FieldMode::None, 1, 0, Nodes::Constant),
+        ];
+        check_fused(&subject.context, &Case::new(dim, 4, 21, &inputs, &[&[velocity, pressure][..], &stored].concat()));
+    }
+    // Nothing is active, as when geometry is stored.
+    check_fused(
+        &subject.context,
+        &Case::new(3, 3, 30, &[Field::passive(Grad, 3, 2, Nodes::Interlaced), Field::WEIGHT], &[Field::data(6)]),
+    );
+}
+
+fn collocated_points(subject: &Subject) {
+    for case in [
+        simple(Interp, 3, 2, [3, 3], 20),
+        simple(Grad, 3, 1, [5, 5], 9),
+        simple(Grad, 3, 3, [2, 2], 40),
+        helmholtz(2, 2, [4, 4], 30),
+        helmholtz(1, 1, [4, 4], 70),
+    ] {
+        check_fused(&subject.context, &Case { quadrature: Quadrature::GaussLobatto, ..case });
+    }
+}
+
+fn fused_agrees_with_unfused(subject: &Subject) {
+    let u = Field::active(Interp, 2, 3);
+    let stores = Case::new(2, 4, 11, &[u, Field::WEIGHT], &[u, Field::data(3)]);
+    for case in [helmholtz(3, 3, [3, 4], 19), stores] {
+        let problem = case.on(&subject.context);
+        let (fused, unfused) =
+            (problem.builder.clone().build().unwrap(), problem.builder.clone().unfused().build().unwrap());
+        problem.check(&unfused);
+        assert!(!unfused.is_fused().unwrap());
+        let (x, [y, z]) = (
+            upload(&subject.context, F64, &random(3, problem.len)),
+            [(); 2].map(|()| poisoned(&subject.context, F64, problem.len)),
+        );
+        fused.apply(&x, &y).and_then(|()| unfused.apply(&x, &z)).unwrap();
+        problem.assert_close(&y, &download(&z), "fused");
+    }
+}
+
+fn what_cannot_be_fused_still_runs(subject: &Subject) {
+    let problem = helmholtz(2, 1, [3, 40], 3).on(&subject.context);
+    let operator = problem.builder.clone().build().unwrap();
+    problem.check(&operator);
+    assert_eq!(operator.is_fused().unwrap(), subject.processor == Processor::Cpu);
+}
+
+fn random_operators(subject: &Subject) {
+    let cases = match subject.processor {
+        Processor::Cpu => 100,
+        Processor::EmulatedGpu => 10,
+        Processor::Gpu => 40,
+    };
+    let config = Config {
+        cases,
+        rng_seed: RngSeed::Fixed(4),
+        failure_persistence: None,
+        max_shrink_iters: 30,
+        ..Config::default()
+    };
+    let kinds =
+        [Nodes::Interlaced, Nodes::Blocked, Nodes::Repeated, Nodes::Own, Nodes::OwnInterleaved, Nodes::Constant];
+    let field = (0..3usize, 1..=3usize, 1..=5usize, 0..kinds.len(), any::<bool>()).prop_map(
+        move |(mode, components, p, nodes, is_active)| Field {
+            mode: [FieldMode::None, Interp, Grad][mode],
+            components,
+            p,
+            nodes: kinds[nodes],
+            is_active,
+        },
+    );
+    let fields = || proptest::collection::vec(field.clone(), 1..=3);
+    let strategy = (1..=3usize, 1..=5usize, 1..40usize, fields(), fields(), any::<[bool; 3]>());
+    let outcome = TestRunner::new(config).run(
+        &strategy,
+        |(dim, q, elements, mut inputs, outputs, [has_weights, is_single, is_lobatto])| {
+            inputs.extend(has_weights.then_some(Field::WEIGHT));
+            let quadrature = if is_lobatto { Quadrature::GaussLobatto } else { Quadrature::Gauss };
+            check_fused(
+                &subject.context,
+                &Case {
+                    scalar: if is_single { F32 } else { F64 },
+                    quadrature,
+                    ..Case::new(dim, q, elements, &inputs, &outputs)
+                },
+            );
+            Ok(())
+        },
+    );
+    outcome.unwrap();
+}
+
+fn no_elements(subject: &Subject) {
+    let problem = simple(Interp, 3, 1, [2, 3], 0).on(&subject.context);
+    let (x, y) = (upload(&subject.context, F64, &[1.0; 8]), upload(&subject.context, F64, &[7.0; 8]));
+    for operator in [problem.builder.build().unwrap(), Operator::composite([])] {
+        y.fill(7.0).unwrap();
+        operator.apply_add(&x, &y).and_then(|()| operator.add_diagonal(&y)).unwrap();
+        assert_eq!(download(&y), [7.0; 8]);
+        operator.apply(&x, &y).unwrap();
+        assert_eq!(download(&y), [0.0; 8]);
+        y.fill(7.0).and_then(|()| operator.diagonal(&y)).unwrap();
+        assert_eq!(download(&y), [0.0; 8]);
+    }
+}
+
+fn composites(subject: &Subject) {
+    let problems = [Interp, Grad].map(|mode| simple(mode, 3, 1, [3, 4], 4).on(&subject.context));
+    let parts = problems.each_ref().map(|problem| problem.builder.clone().build().unwrap());
+    let (sum, len) = (Operator::composite([&parts[0], &Operator::composite(&parts[1..])]), problems[0].len);
+    let total = |each: &dyn Fn(&Problem) -> Vec<f64>, old: f64| {
+        each(&problems[0]).iter().zip(each(&problems[1])).map(|(a, b)| old + a + b).collect::<Vec<_>>()
+    };
+
+    let (x, y) = (random(1, len), poisoned(&subject.context, F64, len));
+    sum.apply(&upload(&subject.context, F64, &x), &y).unwrap();
+    problems[0].assert_close(&y, &total(&|problem| problem.result(&x), 0.0), "a composite");
+    y.fill(7.0).and_then(|()| sum.add_diagonal(&y)).unwrap();
+    problems[0].assert_close(&y, &total(&Problem::diagonal, 7.0), "a composite's diagonal");
+}
+
+fn check_diagonal(subject: &Subject, case: &Case) {
+    let problem = case.on(&subject.context);
+    let diagonal = poisoned(&subject.context, case.scalar, problem.len);
+    problem.builder.clone().build().unwrap().diagonal(&diagonal).unwrap();
+    problem.assert_close(&diagonal, &problem.diagonal(), "the diagonal");
+}
+
+fn diagonals(subject: &Subject) {
+    let at_points = Field::active(FieldMode::None, 2, 0);
+    let cases = [
+        helmholtz(3, 1, [3, 4], 3),
+        helmholtz(3, 2, [2, 3], 9),
+        Case { scalar: F32, ..helmholtz(2, 3, [3, 2], 5) },
+        helmholtz(1, 1, [5, 6], 9),
+        Case { quadrature: Quadrature::GaussLobatto, ..helmholtz(3, 1, [3, 3], 3) },
+        Case::new(2, 2, 5, &[at_points, Field::data(1)], &[at_points, Field::data(1)]),
+    ];
+    cases.iter().for_each(|case| check_diagonal(subject, case));
+}
+
+fn diagonals_that_do_not_factorise(subject: &Subject) {
+    let (repeated, other) =
+        (Field { nodes: Nodes::Repeated, ..Field::active(Grad, 1, 2) }, Field::active(Interp, 1, 3));
+    check_diagonal(subject, &Case::new(2, 3, 4, &[repeated, Field::data(3)], &[repeated, Field::data(1)]));
+    check_diagonal(subject, &Case::new(2, 3, 4, &[Field::active(Interp, 1, 2), Field::WEIGHT], &[other]));
+}
+
+fn results_are_repeatable(subject: &Subject) {
+    let (u, shared) = (Field::active(Grad, 2, 3), Field::passive(Interp, 1, 2, Nodes::Blocked));
+    let case = Case::new(
+        3,
+        4,
+        subject.scaled(3001, 21),
+        &[u, Field::data(1)],
+        &[u, shared, Field::data(1), Field::active(Interp, 1, 2)],
+    );
+    let results = [1, 2, 7].map(|threads| {
+        let context = subject.deterministic(threads);
+        let (problem, operator) = check_fused(&context, &case);
+        let y = poisoned(&context, F64, problem.len);
+        operator.apply(&upload(&context, F64, &random(2, problem.len)), &y).unwrap();
+        download(&y)
+    });
+    assert!(results[0] == results[1] && results[0] == results[2]);
+}
+
+/// y = w u, with a passive w, on 2 elements of 3 points.
+fn weighting(subject: &Subject) -> (sumfact::Function, Operand, Operand) {
+    let context = &subject.context;
+    let points = context.restriction(RestrictionSpec::contiguous(2, 3, 1).unwrap()).unwrap();
+    let w = std::sync::Arc::new(upload(context, F64, &[2.0; 6]));
+    (crate::function::product(context), Operand::active(&points), Operand::passive(&points, &w))
+}
+
+fn passive_vectors_are_read_anew(subject: &Subject) {
+    let (function, u, w) = weighting(subject);
+    let operator =
+        Operator::builder(&function).field("u", u.clone()).field("w", w.clone()).field("v", u).build().unwrap();
+    let (x, y) = (upload(&subject.context, F64, &[3.0; 6]), poisoned(&subject.context, F64, 7));
+    for weight in [2.0, 4.0] {
+        operator.apply(&x, &y).unwrap();
+        assert_eq!(download(&y), [&[3.0 * weight; 6][..], &[0.0]].concat());
+        operator.diagonal(&y).unwrap();
+        assert_eq!(download(&y)[..6], [weight; 6]);
+        w.vector.as_ref().unwrap().scale(2.0).unwrap();
+    }
+}
+
+fn mistakes_name_the_field(subject: &Subject) {
+    let (context, (function, u, w)) = (&subject.context, weighting(subject));
+    let start = || Operator::builder(&function).field("u", u.clone()).field("v", u.clone());
+    let with_w = |elements, size, components| {
+        let restriction =
+            context.restriction(RestrictionSpec::contiguous(elements, size, components).unwrap()).unwrap();
+        start().field("w", Operand::active(&restriction)).build()
+    };
+    refused(start().build(), NullArgument, "field \"w\" is not set");
+    refused(start().field("%s", w.clone()).build(), InvalidArgument, "no field \"%s\"");
+    refused(start().field("u", u.clone()).build(), InvalidArgument, "\"u\" is set twice");
+    refused(with_w(2, 3, 2), Length, "field \"w\": its size is 1");
+    refused(with_w(3, 3, 1), Length, "field \"w\" has 3 elements, but field \"u\" has 2");
+    refused(with_w(2, 4, 1), Length, "field \"w\" has 4 points");
+    refused(
+        start().field("w", w.clone().with_basis(&lagrange(subject, F64, shape(1, 1, 3, 3)))).build(),
+        InvalidArgument,
+        "\"w\": the mode none takes no basis",
+    );
+    let with_vector =
+        |vector| start().field("w", Operand { vector: Some(std::sync::Arc::new(vector)), ..w.clone() }).build();
+    refused(with_vector(upload(context, F64, &[1.0; 5])), Length, "field \"w\": the vector has 5 entries");
+    refused(with_vector(upload(context, F32, &[1.0; 6])), ScalarType, "field \"w\"");
+
+    let (operator, x, y) = (
+        start().field("w", w.clone()).build().unwrap(),
+        upload(context, F64, &[1.0; 6]),
+        upload(context, F64, &[7.0; 6]),
+    );
+    let unwritten = Operator::composite([&operator, &with_vector(context.vector(F64, 6).unwrap()).unwrap()]);
+    refused(unwritten.apply(&x, &y), Uninitialized, "field \"w\"");
+    refused(operator.apply(None, &y), NullArgument, "field \"u\"");
+    refused(operator.apply(&upload(context, F64, &[1.0; 5]), &y), Length, "field \"u\"");
+    refused(operator.apply(&y, &y), Overlap, "\"u\" and \"v\"");
+    refused(operator.apply(&x, w.vector.as_deref()), Overlap, "\"w\" and \"v\"");
+    assert_eq!(download(&y), [7.0; 6]);
+    operator.apply(&x, &y).unwrap();
+    assert_eq!(download(&y), [2.0; 6]);
+}

@@ -1,0 +1,104 @@
+//! Restrictions on their own.
+
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
+use sumfact::ErrorKind::*;
+use sumfact::ScalarType::{C64, F64};
+use sumfact::{Layout, RestrictionShape, RestrictionSpec};
+
+use crate::Subject;
+use crate::data::{REALS, download, poisoned, random, refused, upload};
+
+crate::suite!(&Subject: every_kind_in_every_layout, mistakes);
+
+fn every_kind_in_every_layout(subject: &Subject) {
+    let (context, elements, size, components) = (&subject.context, subject.scaled(30_011, 61), 5, 3);
+    let shape = RestrictionShape { elements, size, components, len: 16 * elements };
+    let mut rng = StdRng::seed_from_u64(1);
+    let mut scattered = |spacing: u32| {
+        (0..elements * size).map(|_| spacing * rng.random_range(0..2 * elements as u32)).collect::<Vec<_>>()
+    };
+    let distinct = (0..(elements * size) as u32).rev().collect();
+    // Interlaced, blocked, with components that share entries, and with no entry used twice.
+    let by_offsets = [(scattered(3), 1), (scattered(1), 4 * elements), (scattered(1), 2), (distinct, elements * size)];
+    let by_strides = [[1, size, 16], [elements, size * elements, 1], [0, 1, 3], [1, 5, 4]];
+    let all = || (0..elements * components * size).map(|i| (i / size / components, i / size % components, i % size));
+    let offset_cases = by_offsets.map(|(offsets, stride)| {
+        let indices: Vec<usize> = all().map(|(e, c, n)| offsets[e * size + n] as usize + c * stride).collect();
+        (RestrictionSpec::offsets(shape, stride, offsets), indices)
+    });
+    let strided_cases = by_strides.map(|strides| {
+        (
+            RestrictionSpec::strided(shape, strides),
+            all().map(|(e, c, n)| n * strides[0] + c * strides[1] + e * strides[2]).collect(),
+        )
+    });
+
+    for (number, (spec, indices)) in offset_cases.into_iter().chain(strided_cases).enumerate() {
+        let (restriction, scalar) = (context.restriction(spec.unwrap()).unwrap(), REALS[number % 2]);
+        // Eighths add up with no rounding.
+        let [x, own] = [shape.len, indices.len()]
+            .map(|len| random(len as u64, len).iter().map(|value| (8.0 * value).round() / 8.0).collect::<Vec<_>>());
+        for layout in Layout::ALL {
+            let place = |(e, c, n)| match layout {
+                Layout::ElementMajor => (e * components + c) * size + n,
+                Layout::ComponentMajor => (c * elements + e) * size + n,
+                Layout::ElementFastest => (c * size + n) * elements + e,
+            };
+            let (mut gathered, mut sums) = (vec![7.0; own.len() + 2], vec![0.0; shape.len + 2]);
+            for (place, &index) in all().map(place).zip(&indices) {
+                gathered[place] = x[index];
+                sums[index] += own[place];
+            }
+            let (values, nodes) =
+                (upload(context, scalar, &vec![7.0; gathered.len()]), poisoned(context, scalar, sums.len()));
+            restriction.gather(layout, &upload(context, scalar, &x), &values).unwrap();
+            assert!(download(&values) == gathered, "gather {number} {layout}");
+            restriction.scatter(layout, &upload(context, scalar, &own), &nodes).unwrap();
+            assert!(download(&nodes) == sums, "scatter {number} {layout}");
+            restriction.scatter_add(layout, &upload(context, scalar, &own), &nodes).unwrap();
+            assert!(
+                download(&nodes).iter().zip(&sums).all(|(twice, once)| *twice == 2.0 * once),
+                "scatter_add {number} {layout}"
+            );
+        }
+        let (mut counts, multiplicity) = (vec![0.0; shape.len], poisoned(context, scalar, shape.len));
+        indices.iter().for_each(|&index| counts[index] += 1.0);
+        restriction.multiplicity(&multiplicity).unwrap();
+        assert!(download(&multiplicity) == counts, "multiplicity {number}");
+    }
+}
+
+fn mistakes(subject: &Subject) {
+    let (context, shape) = (&subject.context, RestrictionShape { elements: 2, size: 2, components: 2, len: 6 });
+    refused(
+        RestrictionSpec::offsets(shape, 3, [0, 1, 3, 2]),
+        InvalidArgument,
+        "offsets[2], node 0 of element 1, is 3; expected less than 3",
+    );
+    refused(RestrictionSpec::offsets(shape, usize::MAX, [0; 4]), InvalidArgument, "offsets[0]");
+    refused(RestrictionSpec::offsets(shape, 1, [0; 3]), Length, "expected 4");
+    refused(RestrictionSpec::strided(shape, [1, 2, 3]), InvalidArgument, "reach entry 6");
+    refused(
+        RestrictionSpec::strided(RestrictionShape { components: 0, ..shape }, [0; 3]),
+        InvalidArgument,
+        "components is 0",
+    );
+    refused(RestrictionSpec::contiguous(usize::MAX / 4, 2, 2), SizeOverflow, "exceeds");
+
+    let restriction = context.restriction(RestrictionSpec::offsets(shape, 3, [0, 1, 1, 2]).unwrap()).unwrap();
+    let (nodes, values, layout) = (upload(context, F64, &[7.0; 6]), upload(context, F64, &[1.0; 8]), Layout::default());
+    refused(restriction.scatter(layout, &upload(context, F64, &[1.0; 7]), &nodes), Length, "input has 7");
+    refused(restriction.scatter(layout, &context.vector(F64, 8).unwrap(), &nodes), Uninitialized, "input");
+    refused(restriction.gather(layout, &values, &values), Overlap, "same vector");
+    refused(restriction.gather(layout, &nodes, &upload(context, C64, &[1.0; 8])), ScalarType, "c64");
+    assert_eq!(download(&nodes), [7.0; 6]);
+
+    let empty = context
+        .restriction(RestrictionSpec::offsets(RestrictionShape { elements: 0, ..shape }, 3, []).unwrap())
+        .unwrap();
+    empty.scatter_add(layout, &context.vector(F64, 0).unwrap(), &nodes).unwrap();
+    assert_eq!(download(&nodes), [7.0; 6]);
+    empty.multiplicity(&nodes).unwrap();
+    assert_eq!(download(&nodes), [0.0; 6]);
+}
