@@ -1,13 +1,15 @@
 //! What every call from C needs: a guard against panics, and checks of raw arguments.
 
 use std::cell::Cell;
-use std::ffi::{CStr, CString, c_char};
+use std::ffi::{CStr, CString, OsStr, c_char};
 use std::mem::MaybeUninit;
+use std::os::unix::ffi::OsStrExt;
 use std::panic::{AssertUnwindSafe, catch_unwind, set_hook, take_hook};
+use std::path::PathBuf;
 use std::sync::Once;
 
-use crate::error::{Result, ensure, error};
-use crate::{Access, Layout, Memory, Norm, Ownership, Quadrature, ScalarType};
+use crate::error::{Result, checked_size, ensure, error};
+use crate::{Access, FieldMode, Layout, Memory, Norm, Ownership, Quadrature, ScalarType};
 
 thread_local! {
     static IS_GUARDED: Cell<bool> = const { Cell::new(false) };
@@ -49,8 +51,19 @@ pub(crate) unsafe fn text<'a>(pointer: *const c_char, name: &str) -> Result<&'a 
 }
 
 /// # Safety
+/// As for [`text`].
+pub(crate) unsafe fn path(pointer: *const c_char, name: &str) -> Result<PathBuf> {
+    ensure!(!pointer.is_null(), NullArgument, "{name} is null");
+    // SAFETY: the caller's promise.
+    Ok(OsStr::from_bytes(unsafe { CStr::from_ptr(pointer) }.to_bytes()).into())
+}
+
+/// # Safety
 /// The pointer is null, or holds `len` values that outlive the result.
 pub(crate) unsafe fn array<'a, T>(pointer: *const T, len: usize, name: &str) -> Result<&'a [T]> {
+    if checked_size(name, &[len, size_of::<T>()])? == 0 {
+        return Ok(&[]);
+    }
     ensure!(!pointer.is_null(), NullArgument, "{name} is null");
     ensure!(
         pointer.is_aligned(),
@@ -97,6 +110,7 @@ macro_rules! numbered {
 
 numbered!(
     Access::ReadWrite,
+    FieldMode::Weight,
     Layout::ElementFastest,
     Memory::Device,
     Norm::Max,

@@ -1,6 +1,10 @@
 //! What the benchmarks share: inputs, the stopwatch and the report.
 #![allow(dead_code)]
 
+pub mod c;
+pub mod ceed;
+pub mod harness;
+
 use std::error::Error;
 use std::fs::File;
 use std::io::Write;

@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
 use super::context::sumfact_context;
-use super::handles::{self, Handle, get};
+use super::handles::{self, Handle, get, get_optional};
 use super::vector::sumfact_vector;
 use super::{call, sumfact_status};
 use crate::boundary::{array, choice, result_slot};
@@ -171,7 +171,7 @@ pub unsafe extern "C" fn sumfact_basis_apply(
     call(|| {
         // SAFETY: see the module.
         let (basis, task) = (get(basis, "basis")?, task(flags, unsafe { choice(layout, "layout")? })?);
-        let input = (!input.is_null()).then(|| get(input, "input")).transpose()?;
+        let input = get_optional(input, "input")?;
         basis.apply(task, elements, input.as_deref(), &*get(output, "output")?)
     })
 }

@@ -38,6 +38,10 @@ pub(super) fn get<H: Handle>(handle: *const H, name: &str) -> Result<Arc<H::Obje
     object.downcast().map_err(|_| error!(InvalidHandle, "{name} is a {kind}; expected a {}", H::KIND))
 }
 
+pub(super) fn get_optional<H: Handle>(handle: *const H, name: &str) -> Result<Option<Arc<H::Object>>> {
+    (!handle.is_null()).then(|| get(handle, name)).transpose()
+}
+
 /// Like `free`, this accepts null. The object lives on while a call on another thread uses it.
 pub(super) fn destroy<H: Handle>(handle: *mut H, check: impl FnOnce(&H::Object) -> Result<()>) -> Result<()> {
     if !handle.is_null() {

@@ -6,8 +6,12 @@
 #![allow(non_camel_case_types, clippy::missing_safety_doc)]
 
 mod basis;
+mod buffer;
 mod context;
+mod function;
 mod handles;
+mod operator;
+mod restriction;
 mod vector;
 
 use std::cell::RefCell;

@@ -1,10 +1,12 @@
 //! The host's libCEED, found at run time. All that differs between 0.12 and 1.0 is in this file.
 
-use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
+use std::path::PathBuf;
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 
-use crate::boundary::{c_text, guard};
+use crate::CFunctionPointer;
+use crate::boundary::{c_text, guard, path};
 use crate::error::{Error, ErrorKind, Result, ensure, error};
 use crate::library::Library;
 
@@ -14,10 +16,23 @@ macro_rules! handles {
         #[derive(Clone, Copy, PartialEq)]
         #[repr(transparent)]
         pub(super) struct $name(*mut c_void);
+
+        impl Handle for $name {
+            const NULL: Self = Self(null_mut());
+        }
     )*};
 }
 
-handles!(Ceed, CeedVector, CeedBasis);
+pub(super) trait Handle {
+    const NULL: Self;
+}
+
+handles!(Ceed, CeedVector, CeedBasis, CeedElemRestriction, CeedQFunction, CeedQFunctionContext, CeedOperator);
+
+type Pointer = *mut c_void;
+type Request = *mut Pointer;
+type GetList = unsafe extern "C" fn(Ceed, *mut i32, *mut *const *const c_char) -> c_int;
+type RestoreList = unsafe extern "C" fn(Ceed, *mut *const *const c_char) -> c_int;
 
 pub(super) type Init = unsafe extern "C" fn(*const c_char, Ceed) -> c_int;
 /// A backend function, cast from the signature that libCEED has for its name.
@@ -30,6 +45,7 @@ type Accessor<H> = unsafe extern "C" fn(H, *mut c_void) -> c_int;
 pub(super) struct Accessors<H> {
     get_data: Accessor<H>,
     set_data: Accessor<H>,
+    destroy: unsafe extern "C" fn(*mut H) -> c_int,
     owner: Owner<H>,
 }
 
@@ -40,6 +56,11 @@ enum Owner<H> {
     Got(Accessor<H>),
 }
 
+enum Fallback {
+    ByCeed(unsafe extern "C" fn(Ceed, Ceed) -> c_int),
+    ByName(unsafe extern "C" fn(Ceed, *const c_char) -> c_int),
+}
+
 macro_rules! api {
     ($($field:ident = $symbol:literal ($($argument:ty),*);)*) => {
         pub(super) struct Api {
@@ -47,11 +68,24 @@ macro_rules! api {
             /// Main still reports 0.12, so this goes by its symbols.
             pub(super) is_version_1: bool,
             pub(super) no_vector: CeedVector,
+            pub(super) active_vector: CeedVector,
+            pub(super) restriction_set_node_layout: Option<unsafe extern "C" fn(CeedElemRestriction, *const [i32; 3]) -> c_int>,
+            /// The requests that are no place for a result.
+            plain_requests: [Request; 2],
+            /// The source roots and the defines, which 0.12 does not tell.
+            lists: Option<[(GetList, RestoreList); 2]>,
+            set_fallback: Fallback,
+            /// Where a packaged libCEED has its headers, when its built-in source root is on the machine that built it.
+            include_folder: Option<PathBuf>,
             raise: unsafe extern "C" fn(Ceed, *const c_char, c_int, *const c_char, c_int, *const c_char, ...) -> c_int,
             set_function: SetFunction,
             ceed: Accessors<Ceed>,
             vector: Accessors<CeedVector>,
             basis: Accessors<CeedBasis>,
+            restriction: Accessors<CeedElemRestriction>,
+            function: Accessors<CeedQFunction>,
+            context: Accessors<CeedQFunctionContext>,
+            operator: Accessors<CeedOperator>,
         }
 
         impl Api {
@@ -59,15 +93,30 @@ macro_rules! api {
                 // SAFETY: each type is that of the declaration in ceed.h or ceed/backend.h.
                 unsafe {
                     let newer = library.symbol::<SetFunction>("CeedSetBackendFunctionImpl");
+                    let request = |name| library.symbol::<*const Request>(name).map(|request| *request);
+                    let list = |name: &str| library.symbol(&format!("CeedGetJit{name}")).ok().zip(library.symbol(&format!("CeedRestoreJit{name}")).ok());
                     Ok(Self {
                         $($field: library.symbol($symbol)?,)*
                         is_version_1: newer.is_ok(),
                         no_vector: *library.symbol::<*const CeedVector>("CEED_VECTOR_NONE")?,
+                        active_vector: *library.symbol::<*const CeedVector>("CEED_VECTOR_ACTIVE")?,
+                        restriction_set_node_layout: library.symbol("CeedElemRestrictionSetLLayout").ok(),
+                        plain_requests: [request("CEED_REQUEST_IMMEDIATE")?, request("CEED_REQUEST_ORDERED")?],
+                        lists: list("SourceRoots").zip(list("Defines")).map(Into::into),
+                        set_fallback: (library.symbol("CeedSetOperatorFallbackCeed").map(Fallback::ByCeed))
+                            .or_else(|_| library.symbol("CeedSetOperatorFallbackResource").map(Fallback::ByName))?,
+                        include_folder: (library.file_of("CeedInit")?.ancestors().nth(2))
+                            .map(|prefix| prefix.join("include/"))
+                            .filter(|folder| folder.join("ceed/jit-source").is_dir()),
                         raise: library.symbol("CeedErrorImpl")?,
                         set_function: newer.or_else(|_| library.symbol("CeedSetBackendFunction"))?,
                         ceed: Accessors::bind(library, "")?,
                         vector: Accessors::bind(library, "Vector")?,
                         basis: Accessors::bind(library, "Basis")?,
+                        restriction: Accessors::bind(library, "ElemRestriction")?,
+                        function: Accessors::bind(library, "QFunction")?,
+                        context: Accessors::bind(library, "QFunctionContext")?,
+                        operator: Accessors::bind(library, "Operator")?,
                     })
                 }
             }
@@ -78,7 +127,7 @@ macro_rules! api {
 api! {
     register = "CeedRegister"(*const c_char, Init, c_uint);
     init = "CeedInit"(*const c_char, *mut Ceed);
-    destroy = "CeedDestroy"(*mut Ceed);
+    add_source_root = "CeedAddJitSourceRoot"(Ceed, *const c_char);
     set_delegate = "CeedSetDelegate"(Ceed, Ceed);
     set_deterministic = "CeedSetDeterministic"(Ceed, bool);
     scalar_type = "CeedGetScalarType"(*mut c_int);
@@ -91,12 +140,63 @@ api! {
     vector_restore = "CeedVectorRestoreArray"(CeedVector, *mut *mut c_void);
     vector_restore_read = "CeedVectorRestoreArrayRead"(CeedVector, *mut *mut c_void);
     basis_components = "CeedBasisGetNumComponents"(CeedBasis, *mut i32);
+    restriction_type = "CeedElemRestrictionGetType"(CeedElemRestriction, *mut i32);
+    restriction_elements = "CeedElemRestrictionGetNumElements"(CeedElemRestriction, *mut i32);
+    restriction_size = "CeedElemRestrictionGetElementSize"(CeedElemRestriction, *mut i32);
+    restriction_components = "CeedElemRestrictionGetNumComponents"(CeedElemRestriction, *mut i32);
+    restriction_stride = "CeedElemRestrictionGetCompStride"(CeedElemRestriction, *mut i32);
+    restriction_len = "CeedElemRestrictionGetLVectorSize"(CeedElemRestriction, *mut isize);
+    restriction_strides = "CeedElemRestrictionGetStrides"(CeedElemRestriction, *mut [i32; 3]);
+    restriction_has_backend_strides = "CeedElemRestrictionHasBackendStrides"(CeedElemRestriction, *mut bool);
+    restriction_set_element_layout = "CeedElemRestrictionSetELayout"(CeedElemRestriction, *const [i32; 3]);
+    restriction_apply = "CeedElemRestrictionApply"(CeedElemRestriction, c_int, CeedVector, CeedVector, Request);
+    restriction_apply_block = "CeedElemRestrictionApplyBlock"(CeedElemRestriction, i32, c_int, CeedVector, CeedVector, Request);
+    restriction_unsigned = "CeedElemRestrictionCreateUnsignedCopy"(CeedElemRestriction, *mut CeedElemRestriction);
+    restriction_unoriented = "CeedElemRestrictionCreateUnorientedCopy"(CeedElemRestriction, *mut CeedElemRestriction);
+    restriction_create_oriented = "CeedElemRestrictionCreateOriented"(
+        Ceed, i32, i32, i32, i32, isize, c_int, c_int, *mut u8, *const c_void, *mut CeedElemRestriction
+    );
+    restriction_create_curl_oriented = "CeedElemRestrictionCreateCurlOriented"(
+        Ceed, i32, i32, i32, i32, isize, c_int, c_int, *mut u8, *const c_void, *mut CeedElemRestriction
+    );
+    restriction_offsets = "CeedElemRestrictionGetOffsets"(CeedElemRestriction, c_int, *mut Pointer);
+    restriction_restore_offsets = "CeedElemRestrictionRestoreOffsets"(CeedElemRestriction, *mut Pointer);
+    restriction_orientations = "CeedElemRestrictionGetOrientations"(CeedElemRestriction, c_int, *mut Pointer);
+    restriction_restore_orientations = "CeedElemRestrictionRestoreOrientations"(CeedElemRestriction, *mut Pointer);
+    restriction_curl_orientations = "CeedElemRestrictionGetCurlOrientations"(CeedElemRestriction, c_int, *mut Pointer);
+    restriction_restore_curl_orientations = "CeedElemRestrictionRestoreCurlOrientations"(CeedElemRestriction, *mut Pointer);
+    context_size = "CeedQFunctionContextGetContextSize"(CeedQFunctionContext, *mut usize);
+    function_counts = "CeedQFunctionGetNumArgs"(CeedQFunction, *mut i32, *mut i32);
+    function_fields = "CeedQFunctionGetFields"(CeedQFunction, *mut i32, *mut *const Pointer, *mut i32, *mut *const Pointer);
+    function_field_name = "CeedQFunctionFieldGetName"(Pointer, *mut *const c_char);
+    function_field_size = "CeedQFunctionFieldGetSize"(Pointer, *mut i32);
+    function_field_mode = "CeedQFunctionFieldGetEvalMode"(Pointer, *mut c_int);
+    function_pointer = "CeedQFunctionGetUserFunction"(CeedQFunction, *mut Option<CFunctionPointer>);
+    function_source_path = "CeedQFunctionGetSourcePath"(CeedQFunction, *mut *const c_char);
+    function_kernel_name = "CeedQFunctionGetKernelName"(CeedQFunction, *mut *const c_char);
+    function_vector_length = "CeedQFunctionGetVectorLength"(CeedQFunction, *mut i32);
+    function_context = "CeedQFunctionGetContext"(CeedQFunction, *mut CeedQFunctionContext);
+    function_inner_context = "CeedQFunctionGetInnerContext"(CeedQFunction, *mut CeedQFunctionContext);
+    function_context_data = "CeedQFunctionGetContextData"(CeedQFunction, c_int, *mut Pointer);
+    function_restore_context_data = "CeedQFunctionRestoreContextData"(CeedQFunction, *mut Pointer);
+    function_writes_context = "CeedQFunctionIsContextWritable"(CeedQFunction, *mut bool);
+    operator_function = "CeedOperatorGetQFunction"(CeedOperator, *mut CeedQFunction);
+    operator_fields = "CeedOperatorGetFields"(CeedOperator, *mut i32, *mut *const Pointer, *mut i32, *mut *const Pointer);
+    operator_field_vector = "CeedOperatorFieldGetVector"(Pointer, *mut CeedVector);
+    operator_field_basis = "CeedOperatorFieldGetBasis"(Pointer, *mut CeedBasis);
+    operator_field_restriction = "CeedOperatorFieldGetElemRestriction"(Pointer, *mut CeedElemRestriction);
+    operator_fallback = "CeedOperatorGetFallback"(CeedOperator, *mut CeedOperator);
+    operator_apply = "CeedOperatorApply"(CeedOperator, CeedVector, CeedVector, Request);
+    operator_apply_add = "CeedOperatorApplyAdd"(CeedOperator, CeedVector, CeedVector, Request);
+    operator_diagonal = "CeedOperatorLinearAssembleDiagonal"(CeedOperator, CeedVector, Request);
+    operator_add_diagonal = "CeedOperatorLinearAssembleAddDiagonal"(CeedOperator, CeedVector, Request);
 }
 
 impl<H> Accessors<H> {
     /// # Safety
     /// `H` is the handle of that kind.
     unsafe fn bind(library: Library, kind: &str) -> Result<Self> {
+        let data = if kind == "QFunctionContext" { "BackendData" } else { "Data" };
         let name = |function: &str| format!("Ceed{kind}{function}");
         // SAFETY: every kind has these signatures.
         unsafe {
@@ -105,7 +205,12 @@ impl<H> Accessors<H> {
                 Ok(function) => Owner::Returned(function),
                 Err(_) => Owner::Got(library.symbol(&name("GetCeed"))?),
             };
-            Ok(Self { get_data: library.symbol(&name("GetData"))?, set_data: library.symbol(&name("SetData"))?, owner })
+            Ok(Self {
+                get_data: library.symbol(&name(&format!("Get{data}")))?,
+                set_data: library.symbol(&name(&format!("Set{data}")))?,
+                destroy: library.symbol(&name("Destroy"))?,
+                owner,
+            })
         }
     }
 }
@@ -148,6 +253,47 @@ pub(super) fn query<T>(mut result: T, call: impl FnOnce(*mut T) -> c_int) -> Res
     check(call(&mut result)).map(|()| result)
 }
 
+pub(super) fn count(value: isize, name: &str) -> Result<usize> {
+    value.try_into().map_err(|_| error!(InvalidArgument, "{name} is {value}; expected at least 0"))
+}
+
+/// # Safety
+/// The list has that many items, and outlives the result. An empty one may be null.
+pub(super) unsafe fn items<'a, T>(list: *const T, count: i32) -> &'a [T] {
+    // SAFETY: the caller's promise.
+    if count > 0 { unsafe { std::slice::from_raw_parts(list, count as usize) } } else { &[] }
+}
+
+impl Api {
+    /// Marks a request as done: our work is ordered by the stream.
+    ///
+    /// # Safety
+    /// The request is a callback's argument.
+    pub(super) unsafe fn complete(&self, request: Request) {
+        if !request.is_null() && !self.plain_requests.contains(&request) {
+            // SAFETY: any other request is the host's variable.
+            unsafe { request.write(null_mut()) };
+        }
+    }
+
+    /// The folders of includes, and the defines, for a function's source.
+    pub(super) fn compiler_settings(&self, ceed: Ceed) -> Result<(Vec<PathBuf>, Vec<String>)> {
+        let mut texts = [Vec::new(), Vec::new()];
+        for ((get, restore), texts) in self.lists.into_iter().flatten().zip(&mut texts) {
+            let (mut count, mut list) = (0, std::ptr::null());
+            // SAFETY: the `Ceed` is alive, and the list is copied before it is restored.
+            unsafe {
+                check(get(ceed, &mut count, &mut list))?;
+                *texts = items(list, count).iter().map(|&text| path(text, "a setting")).collect::<Result<_>>()?;
+                check(restore(ceed, &mut list))?;
+            }
+        }
+        let [mut folders, defines] = texts;
+        folders.extend(self.include_folder.clone());
+        Ok((folders, defines.iter().map(|define| define.to_string_lossy().into_owned()).collect()))
+    }
+}
+
 /// The `CeedErrorType` that is nearest to ours.
 fn error_code(error: &Error) -> c_int {
     match error.kind() {
@@ -162,7 +308,7 @@ fn error_code(error: &Error) -> c_int {
 }
 
 /// A libCEED object that can carry a backend's data and functions.
-pub(super) trait Object: Copy + 'static {
+pub(super) trait Object: Handle + Copy + 'static {
     const KIND: &'static CStr;
 
     fn accessors() -> &'static Accessors<Self>;
@@ -180,6 +326,21 @@ pub(super) trait Object: Copy + 'static {
             }
         }
         ceed
+    }
+
+    /// Gives up a reference.
+    fn release(mut self) {
+        // SAFETY: the object is alive, or null, or one of libCEED's sentinels.
+        unsafe { (Self::accessors().destroy)(&mut self) };
+    }
+
+    /// Calls a getter of an object that keeps the result alive. In 1.0 it gives a reference too, which is not needed.
+    fn borrow(getter: impl FnOnce(*mut Self) -> c_int) -> Result<Self> {
+        query(Self::NULL, getter).inspect(|found| {
+            if api().is_version_1 {
+                found.release();
+            }
+        })
     }
 
     /// Runs a callback's body, and hands any failure to the host's error handler.
@@ -259,17 +420,30 @@ objects! {
     Ceed: c"Ceed", ceed;
     CeedVector: c"Vector", vector;
     CeedBasis: c"Basis", basis;
+    CeedElemRestriction: c"ElemRestriction", restriction;
+    CeedQFunction: c"QFunction", function;
+    CeedQFunctionContext: c"QFunctionContext", context;
+    CeedOperator: c"Operator", operator;
 }
 
 impl Ceed {
-    /// Leaves all that we do not implement to another resource.
-    pub(super) fn delegate_to(self, resource: &CStr) -> Result<()> {
+    /// Leaves all that we do not implement to another resource, which lives as long as this one.
+    pub(super) fn delegate_to(self, resource: &CStr) -> Result<Self> {
         let api = api();
         // SAFETY: both are alive. 0.12 takes over our reference, and 1.0 takes one of its own.
         unsafe {
-            let mut delegate = query(Self(null_mut()), |delegate| (api.init)(resource.as_ptr(), delegate))?;
+            let delegate = query(Self::NULL, |delegate| (api.init)(resource.as_ptr(), delegate))?;
             check((api.set_delegate)(self, delegate))?;
-            if api.is_version_1 { check((api.destroy)(&mut delegate)) } else { Ok(()) }
+            check(match api.set_fallback {
+                Fallback::ByCeed(set) => set(self, delegate),
+                Fallback::ByName(set) => set(self, resource.as_ptr()),
+            })?;
+            if api.is_version_1 {
+                delegate.release();
+            }
+            let root =
+                api.include_folder.as_ref().and_then(|folder| CString::new(folder.as_os_str().as_encoded_bytes()).ok());
+            root.map_or(Ok(()), |root| check((api.add_source_root)(self, root.as_ptr()))).map(|()| delegate)
         }
     }
 }

@@ -4,20 +4,16 @@ use std::ffi::c_int;
 use std::sync::OnceLock;
 
 use super::Plugin;
-use super::api::{CeedBasis, CeedVector, Object, api, destroy, query};
-use super::operand::{announce_write, native, with_host_array};
+use super::api::{CeedBasis, CeedVector, Object, api, count, destroy, query};
+use super::operand::{announce_write, exists, native, with_host_array};
 use crate::boundary::array;
-use crate::error::{Result, ensure, error};
+use crate::error::{ensure, error};
 use crate::{Access, Basis, BasisShape, BasisSpec, BasisTask, Memory, Modes, Scalar, Vector};
 
-struct Adapted {
-    basis: Basis,
+pub(super) struct Adapted {
+    pub(super) basis: Basis,
     /// The same basis on the CPU, for the single elements that a delegate's operator passes.
     on_host: OnceLock<Basis>,
-}
-
-fn count(value: i32, name: &str) -> Result<usize> {
-    value.try_into().map_err(|_| error!(InvalidArgument, "{name} is {value}; expected at least 0"))
 }
 
 pub(super) unsafe extern "C" fn create<T: Scalar>(
@@ -37,8 +33,13 @@ pub(super) unsafe extern "C" fn create<T: Scalar>(
     ];
     // SAFETY: see the module. These are the signatures in ceed-impl.h.
     handle.respond(c"CeedBasisCreateTensorH1", || unsafe {
-        let components = count(query(0, |count| (api().basis_components)(handle, count))?, "num_comp")?;
-        let shape = BasisShape { dim: count(dim, "dim")?, components, p: count(p, "P_1d")?, q: count(q, "Q_1d")? };
+        let components = count(query(0, |count| (api().basis_components)(handle, count))? as isize, "num_comp")?;
+        let shape = BasisShape {
+            dim: count(dim as isize, "dim")?,
+            components,
+            p: count(p as isize, "P_1d")?,
+            q: count(q as isize, "Q_1d")?,
+        };
         shape.validate(T::TYPE)?;
         // libCEED takes a missing array for zeros.
         let zeros = vec![T::zero(); shape.q * shape.p];
@@ -73,7 +74,8 @@ unsafe extern "C" fn apply<T: Scalar, const ADD: bool>(
 ) -> c_int {
     // SAFETY: see the module.
     handle.respond(c"CeedBasisApply", || unsafe {
-        let (ceed, adapted, elements) = (handle.ceed(), handle.data::<Adapted>(), count(elements, "num_elem")?);
+        let (ceed, adapted, elements) =
+            (handle.ceed(), handle.data::<Adapted>(), count(elements as isize, "num_elem")?);
         let plugin = ceed.data::<Plugin>();
         let modes = Modes::from_bits(mode).filter(|_| mode.is_power_of_two()).ok_or_else(|| {
             error!(
@@ -82,9 +84,8 @@ unsafe extern "C" fn apply<T: Scalar, const ADD: bool>(
             )
         })?;
         let task = BasisTask { modes, transposed: transposed != 0, add: ADD, layout: plugin.layout };
-        let exists = |vector: &CeedVector| !vector.address().is_null() && *vector != api().no_vector;
-        let input = Some(input).filter(|input| modes != Modes::WEIGHT && exists(input));
-        ensure!(exists(&output), NullArgument, "an output vector is required");
+        let input = Some(input).filter(|input| modes != Modes::WEIGHT && exists(*input));
+        ensure!(exists(output), NullArgument, "an output vector is required");
         ensure!(
             input.is_some() || modes == Modes::WEIGHT,
             NullArgument,
@@ -92,7 +93,7 @@ unsafe extern "C" fn apply<T: Scalar, const ADD: bool>(
         );
         ensure!(input != Some(output) || elements == 0, Overlap, "input and output are the same vector");
 
-        let native_input = input.map_or(Some(None), |input| native(ceed, input).map(Some));
+        let native_input = input.map_or(Some(None), |input| native(ceed, input).map(|input| Some(&**input)));
         if let (Some(input), Some(target)) = (native_input, native(ceed, output))
             && !is_delegates_element(elements, input, target)
         {

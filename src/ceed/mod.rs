@@ -6,7 +6,11 @@
 
 mod api;
 mod basis;
+mod context;
+mod function;
 mod operand;
+mod operator;
+mod restriction;
 mod vector;
 
 use std::ffi::{CStr, c_char, c_int};
@@ -30,6 +34,7 @@ struct Plugin {
     host: Context,
     /// The order in which libCEED's own backends for this processor lay out several elements.
     layout: Layout,
+    delegate: Ceed,
 }
 
 /// Adds `/cpu/self/sumfact`, `/gpu/cuda/sumfact` and `/gpu/hip/sumfact` to the libCEED in this process.
@@ -76,15 +81,16 @@ unsafe fn open(kind: BackendKind, resource: &str, ceed: Ceed) -> Result<()> {
     let (host, layout) = match context.memory() {
         Memory::Host => (context.clone(), Layout::ElementFastest),
         Memory::Device => {
-            (Context::open(&Resource { backend: Some(BackendKind::Cpu), ..resource })?, Layout::ComponentMajor)
+            (Context::open(&Resource { backend: Some(BackendKind::Cpu), ..resource.clone() })?, Layout::ComponentMajor)
         }
     };
     // A blocked delegate would pass batches in an order that a GPU resource does not use.
-    ceed.delegate_to(c"/cpu/self/ref/serial")?;
-    let plugin = Plugin { context, host, layout };
+    let delegate = ceed.delegate_to(c"/cpu/self/ref/serial")?;
+    let is_deterministic = context.memory() == Memory::Host || resource.deterministic;
+    let plugin = Plugin { context, host, layout, delegate };
     // SAFETY: the `Ceed` is alive, and the callbacks are those for its scalar type.
     unsafe {
-        check((api().set_deterministic)(ceed, true))?;
+        check((api().set_deterministic)(ceed, is_deterministic))?;
         match query(0, |scalar| (api().scalar_type)(scalar))? {
             0 => install::<f32>(plugin, ceed),
             _ => install::<f64>(plugin, ceed),
@@ -109,6 +115,10 @@ unsafe fn install<T: Scalar>(plugin: Plugin, ceed: Ceed) -> Result<()> {
         (c"GetPreferredMemType", prefer as _),
         (c"VectorCreate", vector::create::<T> as _),
         (c"BasisCreateTensorH1", basis::create::<T> as _),
+        (c"ElemRestrictionCreate", restriction::create::<T> as _),
+        (c"QFunctionCreate", function::create::<T> as _),
+        (c"QFunctionContextCreate", context::create as _),
+        (c"OperatorCreate", operator::create::<T> as _),
     ];
     // SAFETY: these are the signatures in ceed-impl.h.
     unsafe { ceed.install(plugin, &callbacks) }

@@ -2,10 +2,12 @@
 
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
+use std::sync::Arc;
 
-use super::api::{Ceed, CeedVector, Object, api, check, query};
+use super::Plugin;
+use super::api::{Ceed, CeedVector, Handle, Object, api, check, query};
 use super::vector::Adapted;
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::{Access, Context, Memory, Ownership, Scalar, Vector};
 
 const HOST: c_int = Memory::Host as c_int;
@@ -14,9 +16,9 @@ const HOST: c_int = Memory::Host as c_int;
 ///
 /// # Safety
 /// `ceed` is one of ours, and the result does not outlive the handle.
-pub(super) unsafe fn native<'a>(ceed: Ceed, handle: CeedVector) -> Option<&'a Vector> {
+pub(super) unsafe fn native<'a>(ceed: Ceed, handle: CeedVector) -> Option<&'a Arc<Vector>> {
     // SAFETY: every vector of a `Ceed` of ours has this data.
-    (handle.ceed() == ceed).then(|| unsafe { &handle.data::<Adapted>().vector })
+    (exists(handle) && handle.ceed() == ceed).then(|| unsafe { &handle.data::<Adapted>().vector })
 }
 
 /// Advances libCEED's count of writes, by which a delegate judges whether its copies are stale.
@@ -54,20 +56,43 @@ pub(super) fn with_host_array<T: Scalar>(
     }
 }
 
-/// Runs the body on an input of an operation on `output`, which is one of ours.
+/// Runs the body on any backend's vector as one of `ceed`'s, and announces a write to it.
 ///
 /// # Safety
-/// `output` is one of ours.
-pub(super) unsafe fn with_input<T: Scalar>(
-    output: CeedVector,
-    input: CeedVector,
+/// `ceed` is one of ours.
+pub(super) unsafe fn with_operand<T: Scalar>(
+    ceed: Ceed,
+    handle: CeedVector,
+    access: Access,
     body: impl FnOnce(&Vector) -> Result<()>,
 ) -> Result<()> {
+    ensure!(exists(handle), NullArgument, "a vector is required");
     // SAFETY: the caller's promise.
     unsafe {
-        match native(output.ceed(), input) {
-            Some(vector) => body(vector),
-            None => with_host_array::<T>(output.data::<Adapted>().vector.context(), input, Access::Read, body),
-        }
+        let Some(vector) = native(ceed, handle) else {
+            return with_host_array::<T>(&ceed.data::<Plugin>().context, handle, access, body);
+        };
+        body(vector)?;
+        if access != Access::Read && vector.is_written() { announce_write(handle) } else { Ok(()) }
     }
+}
+
+/// # Safety
+/// As for [`with_operand`].
+pub(super) unsafe fn with_optional_operand<T: Scalar>(
+    ceed: Ceed,
+    handle: CeedVector,
+    access: Access,
+    body: impl FnOnce(Option<&Vector>) -> Result<()>,
+) -> Result<()> {
+    // SAFETY: the caller's promise.
+    if exists(handle) {
+        unsafe { with_operand::<T>(ceed, handle, access, |vector| body(Some(vector))) }
+    } else {
+        body(None)
+    }
+}
+
+pub(super) fn exists(handle: CeedVector) -> bool {
+    ![Handle::NULL, api().no_vector, api().active_vector].contains(&handle)
 }

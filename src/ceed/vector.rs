@@ -1,18 +1,19 @@
 //! `CeedVector`. Our numbers for memories, ownership and norms are libCEED's.
 
 use std::ffi::{CStr, c_int};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::Plugin;
-use super::api::{CeedVector, Object, api, destroy};
-use super::operand::{announce_write, with_input};
+use super::api::{CeedVector, Object, api, count, destroy};
+use super::operand::{announce_write, with_operand};
 use crate::boundary::Numbered;
-use crate::error::{Result, ensure, error};
+use crate::error::{Result, ensure};
 use crate::spec::MapOp;
-use crate::{Access, Memory, Norm, Ownership, Scalar, ScalarType, Vector};
+use crate::{Access, Context, Memory, Norm, Ownership, Scalar, ScalarType, Vector};
 
 pub(super) struct Adapted {
-    pub(super) vector: Vector,
+    pub(super) vector: Arc<Vector>,
     /// libCEED tells the backend only when the last reader leaves.
     leases: AtomicUsize,
 }
@@ -40,9 +41,8 @@ pub(super) unsafe extern "C" fn create<T: Scalar>(length: isize, handle: CeedVec
     ];
     // SAFETY: see the module. These are the signatures in ceed-impl.h.
     handle.respond(c"CeedVectorCreate", || unsafe {
-        let len = length.try_into().map_err(|_| error!(Length, "the length is {length}; expected at least 0"))?;
-        let vector = handle.ceed().data::<Plugin>().context.vector(T::TYPE, len)?;
-        handle.install(Adapted { vector, leases: AtomicUsize::new(0) }, &callbacks)
+        let vector = handle.ceed().data::<Plugin>().context.vector(T::TYPE, count(length, "the length")?)?;
+        handle.install(Adapted { vector: Arc::new(vector), leases: AtomicUsize::new(0) }, &callbacks)
     })
 }
 
@@ -62,10 +62,10 @@ unsafe fn update(handle: CeedVector, function: &'static CStr, body: impl FnOnce(
     unsafe { on_vector(handle, function, |vector| body(vector).and_then(|()| announce_write(handle))) }
 }
 
-fn memory(vector: &Vector, number: c_int) -> Result<Memory> {
+pub(super) fn memory(context: &Context, number: c_int) -> Result<Memory> {
     let memory = Memory::checked(number, "the memory type")?;
     // libCEED's test runner knows a CPU backend by these words.
-    let exists = memory == Memory::Host || vector.context().memory() == Memory::Device;
+    let exists = memory == Memory::Host || context.memory() == Memory::Device;
     ensure!(exists, Unsupported, "Can only provide HOST memory for this backend");
     Ok(memory)
 }
@@ -84,7 +84,7 @@ unsafe extern "C" fn has_borrowed_array(handle: CeedVector, number: c_int, answe
     // SAFETY: see the module.
     unsafe {
         on_vector(handle, c"CeedVectorHasBorrowedArrayOfType", |vector| {
-            answer.write(vector.is_borrowing(memory(vector, number)?));
+            answer.write(vector.is_borrowing(memory(vector.context(), number)?));
             Ok(())
         })
     }
@@ -94,7 +94,7 @@ unsafe extern "C" fn set_array<T: Scalar>(handle: CeedVector, number: c_int, mod
     // SAFETY: see the module.
     unsafe {
         on_vector(handle, c"CeedVectorSetArray", |vector| {
-            match (memory(vector, number)?, Ownership::checked(mode, "the copy mode")?) {
+            match (memory(vector.context(), number)?, Ownership::checked(mode, "the copy mode")?) {
                 (_, Ownership::Copy) if array.is_null() && vector.is_written() => Ok(()),
                 (_, Ownership::Copy) if array.is_null() => vector.fill(0.0),
                 (memory, _) if array.is_null() => vector.forget(memory),
@@ -112,7 +112,7 @@ unsafe extern "C" fn take_array<T: Scalar>(handle: CeedVector, number: c_int, ar
     // SAFETY: see the module.
     unsafe {
         on_vector(handle, c"CeedVectorTakeArray", |vector| {
-            array.write(vector.take_pointer(memory(vector, number)?)?);
+            array.write(vector.take_pointer(memory(vector.context(), number)?)?);
             Ok(())
         })
     }
@@ -120,7 +120,7 @@ unsafe extern "C" fn take_array<T: Scalar>(handle: CeedVector, number: c_int, ar
 
 unsafe extern "C" fn sync_array(handle: CeedVector, number: c_int) -> c_int {
     // SAFETY: see the module.
-    unsafe { on_vector(handle, c"CeedVectorSyncArray", |vector| vector.sync(memory(vector, number)?)) }
+    unsafe { on_vector(handle, c"CeedVectorSyncArray", |vector| vector.sync(memory(vector.context(), number)?)) }
 }
 
 unsafe extern "C" fn get_array<T: Scalar, const ACCESS: i32>(
@@ -131,7 +131,7 @@ unsafe extern "C" fn get_array<T: Scalar, const ACCESS: i32>(
     // SAFETY: see the module.
     unsafe {
         on_vector(handle, c"CeedVectorGetArray", |vector| {
-            array.write(vector.get(memory(vector, number)?, Access::checked(ACCESS, "the access")?)?);
+            array.write(vector.get(memory(vector.context(), number)?, Access::checked(ACCESS, "the access")?)?);
             handle.data::<Adapted>().leases.fetch_add(1, Ordering::Relaxed);
             Ok(())
         })
@@ -169,19 +169,27 @@ unsafe extern "C" fn scale<T: Scalar>(handle: CeedVector, alpha: T) -> c_int {
 
 unsafe extern "C" fn axpy<T: Scalar>(y: CeedVector, alpha: T, x: CeedVector) -> c_int {
     // SAFETY: see the module.
-    unsafe { update(y, c"CeedVectorAXPY", |vector| with_input::<T>(y, x, |x| vector.axpy(alpha, x))) }
+    unsafe {
+        update(y, c"CeedVectorAXPY", |vector| with_operand::<T>(y.ceed(), x, Access::Read, |x| vector.axpy(alpha, x)))
+    }
 }
 
 unsafe extern "C" fn axpby<T: Scalar>(y: CeedVector, alpha: T, beta: T, x: CeedVector) -> c_int {
     // SAFETY: see the module.
-    unsafe { update(y, c"CeedVectorAXPBY", |vector| with_input::<T>(y, x, |x| vector.axpby(alpha, x, beta))) }
+    unsafe {
+        update(y, c"CeedVectorAXPBY", |vector| {
+            with_operand::<T>(y.ceed(), x, Access::Read, |x| vector.axpby(alpha, x, beta))
+        })
+    }
 }
 
 unsafe extern "C" fn pointwise_mult<T: Scalar>(w: CeedVector, x: CeedVector, y: CeedVector) -> c_int {
     // SAFETY: see the module.
     unsafe {
         update(w, c"CeedVectorPointwiseMult", |vector| {
-            with_input::<T>(w, x, |x| with_input::<T>(w, y, |y| vector.map(MapOp::Product, &[x, y])))
+            with_operand::<T>(w.ceed(), x, Access::Read, |x| {
+                with_operand::<T>(w.ceed(), y, Access::Read, |y| vector.map(MapOp::Product, &[x, y]))
+            })
         })
     }
 }

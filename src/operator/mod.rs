@@ -12,7 +12,7 @@ mod unfused;
 use std::sync::Arc;
 
 pub use self::builder::{Operand, OperatorBuilder};
-use self::fused::PerField;
+pub(crate) use self::fused::PerField;
 use self::models::Built;
 pub use self::models::{Coefficient, Mesh, Model, Space};
 use self::part::{Part, Slot};

@@ -68,6 +68,12 @@ impl RestrictionShape {
         checked_size("the size of the element values", &[self.elements, self.size, self.components, size_of::<f64>()])?;
         Ok(self.elements * self.size * self.components)
     }
+
+    pub(crate) fn offset_count(self) -> Result<usize> {
+        let count = self.validate()? / self.components;
+        ensure!(u32::try_from(count).is_ok(), SizeOverflow, "there are {count} offsets; the limit is {}", u32::MAX);
+        Ok(count)
+    }
 }
 
 impl RestrictionSpec {
@@ -75,9 +81,7 @@ impl RestrictionSpec {
     ///
     /// Nodes may be repeated, or unused.
     pub fn offsets(shape: RestrictionShape, component_stride: usize, offsets: impl Into<Box<[u32]>>) -> Result<Self> {
-        shape.validate()?;
-        let (offsets, count) = (offsets.into(), shape.elements * shape.size);
-        ensure!(u32::try_from(count).is_ok(), SizeOverflow, "there are {count} offsets; the limit is {}", u32::MAX);
+        let (count, offsets) = (shape.offset_count()?, offsets.into());
         ensure!(offsets.len() == count, Length, "offsets has {} entries; expected {count}", offsets.len());
         let bound = shape.len.saturating_sub(component_stride.saturating_mul(shape.components - 1));
         if let Some(index) = offsets.iter().position(|&offset| offset as usize >= bound) {

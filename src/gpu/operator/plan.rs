@@ -45,7 +45,10 @@ pub(super) struct Plan {
 }
 
 pub(super) fn knob(name: &str) -> Option<usize> {
-    std::env::var(name).ok().and_then(|value| value.parse().ok())
+    std::thread::current()
+        .name()?
+        .split(' ')
+        .find_map(|pair| pair.strip_prefix(&name[3..])?.strip_prefix('=')?.parse().ok())
 }
 
 /// A port's schedule without the copies that stand for the function, and where each stacked field then is.
