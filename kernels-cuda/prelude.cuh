@@ -6,11 +6,17 @@
 
 namespace sumfact {
 
-// Runs first in every kernel. From sm_90 a kernel is launched while its predecessor drains, and waits here.
+// From sm_90, the next kernel may start once every block of this one has come here.
+__device__ __forceinline__ void allow_successor() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+// Waits until the kernel before is done.
 // No pointer may be __restrict__: the compiler would take its loads for invariant and move them above the wait.
 __device__ __forceinline__ void await_predecessor() {
 #if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents;");
   asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }
@@ -53,6 +59,12 @@ __device__ __forceinline__ float load_once(const float *source) {
   float value;
   asm volatile("ld.global.cs.f32 %0, [%1];" : "=f"(value) : "l"(__cvta_generic_to_global(source)));
   return value;
+}
+
+__device__ __forceinline__ void prefetch(const void *start, unsigned bytes) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"((unsigned long long)start & ~15ull), "r"(bytes & ~15u));
+#endif
 }
 
 }  // namespace sumfact

@@ -7,6 +7,7 @@
 namespace sumfact {
 
 // A kernel starts only once its predecessor is done.
+__device__ __forceinline__ void allow_successor() {}
 __device__ __forceinline__ void await_predecessor() {}
 
 // The copy goes through a register. The compiler still issues the loads of an unrolled loop together.

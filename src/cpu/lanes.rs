@@ -1,6 +1,6 @@
 //! Moving elements between the caller's layout and the lanes of packs.
 
-use super::simd::{Isa, Pack, Real, vectorized};
+use super::simd::{Isa, Pack, Real, prefetch, vectorized};
 use crate::spec::Strides;
 
 /// One field of consecutive elements in the caller's array, and room for it as `[pack][entry]`.
@@ -11,6 +11,8 @@ pub(super) struct Staging<T> {
     pub(super) elements: usize,
     pub(super) entries: usize,
     pub(super) packs: *mut T,
+    /// If not zero, a gather of contiguous elements prefetches the values this much further on.
+    pub(super) ahead: usize,
 }
 
 /// Safe to call if the instruction set is present, and the array and the packs are as described.
@@ -35,11 +37,11 @@ pub(super) unsafe fn stage<S: Isa, T: Real, const MOVE: u8>(staging: &Staging<T>
         simd,
         #[inline(always)]
         move || {
-            let Staging { array, strides, elements, entries, packs } = *staging;
+            let Staging { array, strides, elements, entries, packs, .. } = *staging;
             let lanes = Pack::<S, T>::LANES;
             for first in (0..elements).step_by(lanes) {
                 let (array, packs) = (array.wrapping_add(first * strides.element), packs.wrapping_add(first * entries));
-                let pack = Staging { array, strides, elements: lanes.min(elements - first), entries, packs };
+                let pack = Staging { array, elements: lanes.min(elements - first), packs, ..*staging };
                 // SAFETY: this pack's part of the array and of the packs exists.
                 unsafe {
                     if pack.elements == lanes && strides.element == 1 {
@@ -94,7 +96,7 @@ pub(super) unsafe fn stream<S: Isa, T: Real>(source: *const T, target: *mut T, l
 /// As for [`StageFn`], with one pack's elements or fewer.
 #[inline(always)]
 unsafe fn move_by_values<S: Isa, T: Real, const MOVE: u8>(simd: S, staging: Staging<T>) {
-    let Staging { array, strides, elements, entries, packs } = staging;
+    let Staging { array, strides, elements, entries, packs, .. } = staging;
     let lanes = Pack::<S, T>::LANES;
     // SAFETY: every index is within the elements and entries that the caller promises.
     unsafe {
@@ -165,6 +167,9 @@ unsafe fn move_block<S: Isa, T: Real, const MOVE: u8>(simd: S, staging: Staging<
     for vector in 0..S::VECTORS {
         let row = |i: usize| staging.array.wrapping_add((vector * width + i) * staging.strides.element + first);
         let column = |i: usize| staging.packs.wrapping_add((first + i) * lanes + vector * width).cast::<T::Vector<S>>();
+        if MOVE == GATHER && staging.ahead > 0 {
+            (0..width).for_each(|i| prefetch(row(i).wrapping_add(staging.ahead).cast()));
+        }
         let mut block = [T::splat(simd, T::zero()); MAX_WIDTH];
         // SAFETY: there are `width` rows of `count` entries, and `count` columns of `width` lanes.
         unsafe {

@@ -20,39 +20,16 @@ impl<T> View<T> {
 
 /// Where a program reads its input's fields and writes its output's.
 pub(super) trait Ends<T> {
-    /// # Safety
-    /// As for [`Program::run`].
-    unsafe fn source(&mut self, field: usize, extents: Extents) -> View<T>;
+    fn source(&self, field: usize, extents: Extents) -> View<T>;
 
     fn target(&self, field: usize, extents: Extents) -> (View<T>, Store);
-
-    /// # Safety
-    /// As for [`Program::run`].
-    unsafe fn written(&self, _field: usize) {}
 }
 
 /// A step with its function and coefficients.
-struct Stage<T> {
-    step: Step,
-    sweep: SweepFn<T>,
+pub(super) struct Stage<T> {
+    pub(super) step: Step,
+    pub(super) run: SweepFn<T>,
     coefficients: Vec<T>,
-}
-
-/// Cache lines to prefetch, spread evenly over the work that is left.
-pub(super) struct Upcoming<'a> {
-    pub(super) addresses: &'a [*const u8],
-    pub(super) work: usize,
-}
-
-impl<'a> Upcoming<'a> {
-    pub(super) fn share(&mut self, work: usize) -> &'a [*const u8] {
-        if self.addresses.is_empty() {
-            return &[];
-        }
-        let (now, later) = self.addresses.split_at(self.addresses.len() * work / self.work);
-        *self = Self { addresses: later, work: self.work - work };
-        now
-    }
 }
 
 /// Its scratch holds one line, and then the cubes.
@@ -66,8 +43,8 @@ impl<T: Real> Program<T> {
     pub(super) fn new<S: Isa>(schedule: &Schedule) -> Self {
         assert!(S::detect().is_some(), "the program's functions need the instruction set");
         let stage = |&step: &Step| {
-            let (sweep, coefficients) = prepare::<S, T>(step.factor.map(|index| &schedule.factors[index]));
-            Stage { step, sweep, coefficients }
+            let (run, coefficients) = prepare::<S, T>(step.factor.map(|index| &schedule.factors[index]));
+            Stage { step, run, coefficients }
         };
         // Odd strides spread a line over the cache's sets.
         let [x, y, z] = schedule.cube_extents;
@@ -85,56 +62,45 @@ impl<T: Real> Program<T> {
         self.cube_strides[1] + self.cubes * packs * self.cube_len()
     }
 
-    /// The packs that one pack of elements loads and stores, as a measure of time.
-    pub(super) fn work(&self) -> usize {
-        self.stages.iter().map(|stage| stage.step.accesses()).sum()
+    pub(super) fn stages(&self) -> &[Stage<T>] {
+        &self.stages
     }
 
-    /// # Safety
-    /// The ends' views cover that many packs, and `scratch` has [`Program::scratch_len`] values that nothing else uses.
+    /// What a stage runs on. It is valid while the program lives, if the ends' views cover that many packs and
+    /// `scratch` has [`Program::scratch_len`] values.
     #[inline]
-    pub(super) unsafe fn run(&self, packs: usize, ends: &mut impl Ends<T>, scratch: *mut T, upcoming: &mut Upcoming) {
+    pub(super) fn sweep(&self, stage: &Stage<T>, packs: usize, ends: &impl Ends<T>, scratch: *mut T) -> Sweep<T> {
+        let Stage { step, coefficients, .. } = stage;
         let cube = |index: usize| View {
             start: scratch.wrapping_add(self.cube_strides[1] + index * packs * self.cube_len()),
             strides: self.cube_strides,
         };
-        for Stage { step, sweep, coefficients } in &self.stages {
-            let source = match step.source {
-                Place::Cube(index) => cube(index),
-                // SAFETY: the caller's promise.
-                Place::Input(field) | Place::Output(field) => unsafe { ends.source(field, step.source_extents) },
-            };
-            let (target, store) = match step.target {
-                Place::Cube(index) => (cube(index), Store::Set),
-                Place::Input(field) | Place::Output(field) => ends.target(field, step.target_extents),
-            };
-            // Neighbouring packs are neighbours in the element-fastest layout, so they are the innermost loop.
-            let [a, b] = step.cross_axes();
-            let loops = if packs > 1 { [3, a, b] } else { [a, b, 3] };
-            let lines = |view: View<T>| Lines {
-                start: view.start,
-                along: view.strides[step.axis],
-                across: loops.map(|axis| view.strides[axis]),
-            };
-            let arguments = Sweep {
-                counts: loops.map(|axis| if axis == 3 { packs } else { step.source_extents[axis] }),
-                source: lines(source),
-                target: lines(target),
-                addend: if let Some(Place::Cube(index)) = step.addend { Some(lines(cube(index))) } else { None },
-                store,
-                coefficients,
-                inputs: step.source_extents[step.axis],
-                outputs: step.target_extents[step.axis],
-                spill: scratch,
-                upcoming: upcoming.share(step.accesses()),
-            };
-            // SAFETY: every view covers the step's extents for the packs, and `new` detected the instructions.
-            unsafe {
-                sweep(&arguments);
-                if let Place::Output(field) = step.target {
-                    ends.written(field);
-                }
-            }
+        let view = |place, extents| match place {
+            Place::Cube(index) => (cube(index), Store::Set),
+            Place::Input(field) => (ends.source(field, extents), Store::Set),
+            Place::Output(field) => ends.target(field, extents),
+            Place::Line(_) => unreachable!("the CPU holds no lines"),
+        };
+        let ((source, _), (target, store)) =
+            (view(step.source, step.source_extents), view(step.target, step.target_extents));
+        // Neighbouring packs are neighbours in the element-fastest layout, so they are the innermost loop.
+        let [a, b] = step.cross_axes();
+        let loops = if packs > 1 { [3, a, b] } else { [a, b, 3] };
+        let lines = |view: View<T>| Lines {
+            start: view.start,
+            along: view.strides[step.axis],
+            across: loops.map(|axis| view.strides[axis]),
+        };
+        Sweep {
+            counts: loops.map(|axis| if axis == 3 { packs } else { step.source_extents[axis] }),
+            source: lines(source),
+            target: lines(target),
+            addend: if let Some(Place::Cube(index)) = step.addend { Some(lines(cube(index))) } else { None },
+            store,
+            coefficients: coefficients.as_ptr(),
+            inputs: step.source_extents[step.axis],
+            outputs: step.target_extents[step.axis],
+            spill: scratch,
         }
     }
 }

@@ -1,6 +1,9 @@
 //! The 1D contraction of every line of a tile, with SIMD across elements.
 
+use std::sync::LazyLock;
+
 use super::simd::{Isa, Pack, Real, prefetch, vectorized};
+use crate::host_buffer::CACHE_LINE;
 use crate::spec::matrix::{Factor, Structure};
 
 /// Lines of packs in memory. Strides count entries.
@@ -23,7 +26,7 @@ pub(super) enum Store {
 
 /// `target = matrix source + addend`, for each line.
 #[derive(Clone, Copy)]
-pub(super) struct Sweep<'a, T> {
+pub(super) struct Sweep<T> {
     /// The three loops over lines, the innermost first.
     pub(super) counts: [usize; 3],
     pub(super) source: Lines<T>,
@@ -31,17 +34,34 @@ pub(super) struct Sweep<'a, T> {
     pub(super) addend: Option<Lines<T>>,
     pub(super) store: Store,
     /// From [`prepare`].
-    pub(super) coefficients: &'a [T],
+    pub(super) coefficients: *const T,
     pub(super) inputs: usize,
     pub(super) outputs: usize,
     /// Room for one line of results, if it is too long for registers.
     pub(super) spill: *mut T,
-    /// Cache lines to prefetch while computing, so that memory and arithmetic overlap.
-    pub(super) upcoming: &'a [*const u8],
 }
 
-/// Safe to call if the instruction set is present and the sweep's lines exist.
-pub(super) type SweepFn<T> = unsafe fn(&Sweep<T>);
+/// Cache lines to prefetch while computing, so that memory and arithmetic overlap.
+#[derive(Clone, Copy)]
+pub(super) struct Prefetches<'a> {
+    pub(super) base: *const u8,
+    /// In bytes.
+    pub(super) offsets: &'a [usize],
+}
+
+impl Prefetches<'_> {
+    pub(super) const MAX_RUN: usize = 1024;
+
+    /// Consecutive lines, up to [`Prefetches::MAX_RUN`].
+    pub(super) fn run(base: *const u8, lines: usize) -> Self {
+        static OFFSETS: LazyLock<Vec<usize>> =
+            LazyLock::new(|| (0..Prefetches::MAX_RUN).map(|line| line * CACHE_LINE).collect());
+        Self { base, offsets: &OFFSETS[..lines] }
+    }
+}
+
+/// Safe to call if the instruction set is present and the sweep's lines and coefficients exist.
+pub(super) type SweepFn<T> = unsafe fn(&Sweep<T>, Prefetches);
 
 const COPY: u8 = 0;
 const DENSE: u8 = 1;
@@ -117,7 +137,10 @@ fn arrange<T: Real>(factor: &Factor, kind: u8, m: usize) -> Vec<T> {
     coefficients
 }
 
-unsafe fn sweep<S: Isa, T: Real, const KIND: u8, const N: usize, const M: usize>(sweep: &Sweep<T>) {
+unsafe fn sweep<S: Isa, T: Real, const KIND: u8, const N: usize, const M: usize>(
+    sweep: &Sweep<T>,
+    prefetches: Prefetches,
+) {
     // SAFETY: `SweepFn` requires the instruction set.
     let simd = unsafe { S::assume() };
     vectorized(
@@ -128,10 +151,12 @@ unsafe fn sweep<S: Isa, T: Real, const KIND: u8, const N: usize, const M: usize>
             let (mut sweep, mut local) = (*sweep, [[T::zero(); M]; N]);
             if N != ANY {
                 let count = N / 2 * M + N % 2 * block_sums(KIND, M)[usize::from(KIND == ODD)];
-                local.as_flattened_mut()[..count].copy_from_slice(sweep.coefficients);
-                sweep.coefficients = local.as_flattened();
+                // SAFETY: `arrange` gave this many.
+                local.as_flattened_mut()[..count]
+                    .copy_from_slice(unsafe { std::slice::from_raw_parts(sweep.coefficients, count) });
+                sweep.coefficients = local.as_flattened().as_ptr();
             }
-            let (counts, mut upcoming) = (sweep.counts, sweep.upcoming);
+            let (counts, mut upcoming) = (sweep.counts, prefetches.offsets);
             let per_line = upcoming.len().div_ceil(counts[0] * counts[1] * counts[2]);
             let arrays = [sweep.source, sweep.target, sweep.addend.unwrap_or(sweep.target)];
             for outer in 0..counts[2] {
@@ -142,7 +167,7 @@ unsafe fn sweep<S: Isa, T: Real, const KIND: u8, const N: usize, const M: usize>
                     for _ in 0..counts[0] {
                         if !upcoming.is_empty() {
                             let (now, later) = upcoming.split_at(per_line.min(upcoming.len()));
-                            now.iter().for_each(|&address| prefetch(address));
+                            now.iter().for_each(|&offset| prefetch(prefetches.base.wrapping_add(offset)));
                             upcoming = later;
                         }
                         // SAFETY: `SweepFn` requires that the lines exist.
@@ -186,7 +211,7 @@ unsafe fn contract_line<S: Isa, T: Real, const KIND: u8, const N: usize, const M
     unsafe {
         // One vector of the packs at a time leaves the most registers for the sums.
         for lane in (0..S::VECTORS).map(|vector| vector * width) {
-            let mut coefficients = sweep.coefficients.as_ptr();
+            let mut coefficients = sweep.coefficients;
             let result = |row: usize| results.add(row * lanes + lane).cast::<T::Vector<S>>();
             for first in (0..rows.div_ceil(shared)).map(|block| block * shared) {
                 let sums = sum_block::<S, T, KIND, M>(simd, source.add(lane), sweep.source.along, n, &mut coefficients);

@@ -1,11 +1,11 @@
 //! Running a schedule on one cache-sized tile of elements.
 
 use super::lanes::{GATHER, SCATTER, SCATTER_ADD, StageFn, Staging, StreamFn, stage, stream};
-use super::program::{Ends, Program, Upcoming, View};
+use super::program::{Ends, Program, Stage, View};
 use super::simd::{Isa, Pack, Real};
-use super::sweep::Store;
+use super::sweep::{Prefetches, Store};
 use crate::host_buffer::CACHE_LINE;
-use crate::spec::schedule::{Extents, Schedule};
+use crate::spec::schedule::{Extents, Place, Schedule};
 use crate::spec::{BasisShape, BasisTask, Batch, Layout, Strides};
 
 /// Small elements are grouped until a cube has about this size, so that memory is read and written in longer runs.
@@ -111,16 +111,34 @@ impl<T: Real> Plan<T> {
         // SAFETY: this part of the scratch is used for nothing else.
         let addresses =
             unsafe { std::slice::from_raw_parts_mut(scratch.add(self.addresses).cast(), self.address_capacity) };
-        let addresses =
+        let mut addresses =
             next.filter(|_| self.address_capacity > 0).map_or(&[][..], |next| self.list_cache_lines(next, addresses));
-        let (mut ends, packs) =
-            (Staged { plan: self, tile, scratch, staged_field: None }, tile.elements.div_ceil(self.lanes));
-        // SAFETY: the caller's promise, and the views are the tile's or parts of the scratch with room for it.
-        unsafe { self.program.run(packs, &mut ends, scratch, &mut Upcoming { addresses, work: self.program.work() }) };
+        let (ends, packs) = (Staged { plan: self, tile, scratch }, tile.elements.div_ceil(self.lanes));
+        let (mut staged_field, mut work) =
+            (None, self.program.stages().iter().map(|stage| stage.step.accesses()).sum::<usize>());
+        for stage @ Stage { step, run, .. } in self.program.stages() {
+            // The prefetches are spread evenly over the work that is left.
+            let count = if addresses.is_empty() { 0 } else { addresses.len() * step.accesses() / work };
+            let prefetches = Prefetches { base: std::ptr::null(), offsets: &addresses[..count] };
+            (addresses, work) = (&addresses[count..], work - step.accesses());
+            // SAFETY: the caller's promise, and the views are the tile's or parts of the scratch with room for it.
+            unsafe {
+                if let Place::Input(field) = step.source
+                    && !ends.is_direct(&ends.input(field))
+                    && staged_field.replace(field) != Some(field)
+                {
+                    (self.gather)(&ends.input(field));
+                }
+                run(&self.program.sweep(stage, packs, &ends, scratch), prefetches);
+                if let Place::Output(field) = step.target {
+                    ends.written(field);
+                }
+            }
+        }
     }
 
     /// The cache lines that a tile will load, in the order of memory.
-    fn list_cache_lines<'a>(&self, tile: &Tile<T>, addresses: &'a mut [*const u8]) -> &'a [*const u8] {
+    fn list_cache_lines<'a>(&self, tile: &Tile<T>, addresses: &'a mut [usize]) -> &'a [usize] {
         let sides = [(tile.input, tile.batch.input, self.input), (tile.output, tile.batch.output, self.output)];
         let mut count = 0;
         for (array, strides, side) in sides.into_iter().take(if tile.streams { 1 } else { 2 }) {
@@ -135,7 +153,7 @@ impl<T: Real> Plan<T> {
                     // A run's first line was loaded with the previous tile, unless the run is aligned.
                     let last = array.wrapping_add(field * strides.field + run * run_stride + run_len - 1).cast::<u8>();
                     for (line, address) in addresses[count..count + lines].iter_mut().enumerate() {
-                        *address = last.wrapping_sub((lines - 1 - line) * CACHE_LINE);
+                        *address = last.addr().wrapping_sub((lines - 1 - line) * CACHE_LINE);
                     }
                     count += lines;
                 }
@@ -150,13 +168,16 @@ struct Staged<'a, T> {
     plan: &'a Plan<T>,
     tile: &'a Tile<T>,
     scratch: *mut T,
-    staged_field: Option<usize>,
 }
 
 impl<T> Staged<'_, T> {
     fn staging(&self, array: *mut T, strides: Strides, field: usize, side: Side, room: usize) -> Staging<T> {
         let (array, packs) = (array.wrapping_add(field * strides.field), self.scratch.wrapping_add(room));
-        Staging { array, strides, elements: self.tile.elements, entries: side.entries, packs }
+        Staging { array, strides, elements: self.tile.elements, entries: side.entries, packs, ahead: 0 }
+    }
+
+    fn input(&self, field: usize) -> Staging<T> {
+        self.staging(self.tile.input, self.tile.batch.input, field, self.plan.input, self.plan.staged_input)
     }
 
     fn output(&self, field: usize) -> Staging<T> {
@@ -177,14 +198,8 @@ impl<T> Staged<'_, T> {
 }
 
 impl<T> Ends<T> for Staged<'_, T> {
-    unsafe fn source(&mut self, field: usize, extents: Extents) -> View<T> {
-        let input =
-            self.staging(self.tile.input, self.tile.batch.input, field, self.plan.input, self.plan.staged_input);
-        if !self.is_direct(&input) && self.staged_field.replace(field) != Some(field) {
-            // SAFETY: the field is part of the tile, and the scratch has room for it.
-            unsafe { (self.plan.gather)(&input) };
-        }
-        self.view(&input, extents)
+    fn source(&self, field: usize, extents: Extents) -> View<T> {
+        self.view(&self.input(field), extents)
     }
 
     fn target(&self, field: usize, extents: Extents) -> (View<T>, Store) {
@@ -196,7 +211,11 @@ impl<T> Ends<T> for Staged<'_, T> {
         };
         (self.view(&output, extents), store)
     }
+}
 
+impl<T> Staged<'_, T> {
+    /// # Safety
+    /// As for [`Plan::run`].
     unsafe fn written(&self, field: usize) {
         let (plan, output) = (self.plan, self.output(field));
         // SAFETY: the field is part of the tile, and the scratch has room for it at any misalignment.

@@ -143,6 +143,14 @@ impl LaunchTable {
         (elements, (elements * lines).div_ceil(rounds).next_multiple_of(wave_width))
     }
 
+    pub(super) fn max_threads(&self, device: &Capabilities) -> usize {
+        self.rule.max_threads.min(device.max_threads)
+    }
+
+    pub(super) fn stage_bytes(&self) -> usize {
+        0
+    }
+
     pub(super) fn shape(&self, case: LaunchCase) -> LaunchShape {
         self.measured.get(&case).copied().unwrap_or_else(|| self.rule(case))
     }

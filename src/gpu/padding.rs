@@ -14,6 +14,9 @@ pub(super) struct CubeLayout {
     pub(super) size: usize,
 }
 
+/// The extents, whether it is a flat copy, and the components that go to neighbouring threads.
+type Walk = (Extents, bool, usize);
+
 /// One way in which the threads walk a cube.
 struct Pattern {
     /// x, y, z, element and component of each thread, for some groups of threads that access the banks together.
@@ -43,7 +46,7 @@ impl Search {
         value_bytes: usize,
     ) -> Self {
         // Each distinct walk, with the accesses that a thread makes on it. A line's own axis has extent 1.
-        let mut walks: Vec<((Extents, bool), usize)> = Vec::new();
+        let mut walks: Vec<(Walk, usize)> = Vec::new();
         for step in steps {
             let touched = [
                 (Some(step.source), step.source_extents),
@@ -52,7 +55,7 @@ impl Search {
             ];
             for (_, mut extents) in touched.into_iter().filter(|(place, _)| matches!(place, Some(Place::Cube(_)))) {
                 let accesses = step.factor.map_or(1, |_| std::mem::replace(&mut extents[step.axis], 1));
-                let walk = (extents, step.factor.is_none());
+                let walk = (extents, step.factor.is_none(), if step.touches_lines() { 1 } else { components });
                 match walks.iter_mut().find(|(other, _)| *other == walk) {
                     Some((_, total)) => *total += accesses,
                     None => walks.push((walk, accesses)),
@@ -61,10 +64,10 @@ impl Search {
         }
 
         let banks = BANK_ROW_BYTES / value_bytes;
-        let pattern = |(([x, y, z], is_flat), accesses): ((Extents, bool), usize)| {
+        let pattern = |(([x, y, z], is_flat, side_by_side), accesses): (Walk, usize)| {
             // The order of `locate` and `flat` in contraction.cuh.
             let position = |thread: usize| {
-                let (thread, component) = (thread / components, thread % components);
+                let (thread, component) = (thread / side_by_side, thread % side_by_side);
                 let (element, i) = if element_fastest {
                     (thread % elements, thread / elements)
                 } else {
@@ -72,7 +75,7 @@ impl Search {
                 };
                 [i % x, i / x % y, i / (x * y), element, component]
             };
-            let threads = elements * x * y * z * components;
+            let threads = elements * x * y * z * side_by_side;
             let all = threads.div_ceil(banks);
             // An odd step does not lock onto a period of the pattern.
             let sampled = (0..all).step_by((all / SAMPLED_GROUPS).max(1) | 1).take(SAMPLED_GROUPS);
@@ -80,7 +83,7 @@ impl Search {
                 .map(|group| (group * banks..threads.min((group + 1) * banks)).map(position).collect())
                 .collect();
             Pattern {
-                weight: (accesses * all) as f64 / groups.len() as f64,
+                weight: (accesses * all * components / side_by_side) as f64 / groups.len() as f64,
                 groups,
                 flat: is_flat.then_some([x, y, z]),
             }

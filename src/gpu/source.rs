@@ -53,6 +53,8 @@ pub(super) struct Source<A> {
     pub(super) shared_bytes: usize,
     /// The blocks that a multiprocessor must have the registers for.
     pub(super) min_blocks: usize,
+    /// Comes before anything that may depend on earlier kernels.
+    pub(super) opening: String,
     /// Follows the kernel, outside our namespace.
     pub(super) epilogue: String,
     real: ScalarType,
@@ -79,6 +81,7 @@ impl<A> Source<A> {
             constants,
             templates: templates.to_owned(),
             parameters: A::SIGNATURE.iter().map(|&declaration| declaration.to_owned()).collect(),
+            opening: "allow_successor(), await_predecessor()".to_owned(),
             epilogue: String::new(),
             min_blocks: 1,
             body: String::new(),
@@ -99,7 +102,12 @@ impl<A> Source<A> {
             if self.real == ScalarType::F32 { format!("{:e}f", value as f32) } else { format!("{value:e}") }
         };
         let values: Vec<String> = values.iter().map(literal).collect();
-        let _ = writeln!(self.constants, "__device__ const real {name}[] = {{{}}};", values.join(", "));
+        let kind = if name.contains("_table") && super::operator::knob("SF_CONST") == Some(1) {
+            "__constant__"
+        } else {
+            "__device__ const"
+        };
+        let _ = writeln!(self.constants, "{kind} real {name}[] = {{{}}};", values.join(", "));
     }
 
     pub(super) fn parameter(&mut self, declaration: String) {
@@ -111,13 +119,13 @@ impl<A> Source<A> {
     }
 
     pub(super) fn text(&self, prelude: &str) -> String {
-        let Self { constants, templates, body, epilogue, min_blocks, .. } = self;
+        let Self { constants, templates, opening, body, epilogue, min_blocks, .. } = self;
         let (common, parameters) = (include_str!("kernels/common.cuh"), self.parameters.join(", "));
         let bound = if *min_blocks > 1 { format!(", {min_blocks}") } else { String::new() };
         format!(
             "{prelude}\nextern __shared__ double shared_memory[];\nnamespace sumfact {{\n{constants}\n{common}\n{templates}\n\
              extern \"C\" __global__ void __launch_bounds__(THREADS{bound}) SF_ENTRY({parameters}, size_type first_block) {{\n  \
-             const size_type block = first_block + blockIdx.x;\n  await_predecessor();\n{body}}}\n}}\n{epilogue}"
+             const size_type block = first_block + blockIdx.x;\n  {opening};\n{body}}}\n}}\n{epilogue}"
         )
     }
 }

@@ -60,7 +60,7 @@ impl Steps<'_> {
             ));
         }
         for step in steps {
-            let touch = Touch::of(step, self.first_cube);
+            let touch = Touch::of(step, self.first_cube, self.components);
             let call = self.call(step, touch.is_asynchronous);
             barriers.before(touch).iter().for_each(|wait| source.statement(wait));
             source.statement(call);
@@ -68,7 +68,11 @@ impl Steps<'_> {
     }
 
     pub(super) fn view(&self, place: Place) -> String {
-        if let Place::Cube(index) = place { format!("cube{}", self.first_cube + index) } else { (self.field)(place) }
+        match place {
+            Place::Cube(index) => format!("cube{}", self.first_cube + index),
+            Place::Line(index) => format!("{}_line{index}.view()", self.name),
+            Place::Input(_) | Place::Output(_) => (self.field)(place),
+        }
     }
 
     fn call(&self, step: &Step, is_asynchronous: bool) -> String {

@@ -61,6 +61,11 @@ pub struct OperatorSpec {
 }
 
 impl OperatorSpec {
+    /// A port, with the outputs numbered after the inputs.
+    pub fn port(&self, index: usize) -> &Port {
+        self.inputs.get(index).unwrap_or_else(|| &self.outputs[index - self.inputs.len()])
+    }
+
     /// The shape of every basis.
     pub fn basis_shapes(&self) -> impl Iterator<Item = BasisShape> {
         let of_ports = self.inputs.iter().chain(&self.outputs).filter_map(|port| port.basis.as_ref());
@@ -82,7 +87,8 @@ pub struct Binding {
     pub values: *mut u8,
     /// The restriction's offsets, or null.
     pub offsets: *const u32,
-    /// Whether an exclusive output overwrites its entries. Otherwise an output adds to them.
+    /// Whether an output overwrites its entries, rather than adding to them. It is asked only of an exclusive one,
+    /// or of the one that the kernel [zeroes](crate::backend::OperatorKernel::zeroes).
     pub overwrites: bool,
 }
 
@@ -97,4 +103,11 @@ pub struct Bindings<'a> {
     pub inputs: &'a [Binding],
     /// One for each of [`OperatorSpec::outputs`].
     pub outputs: &'a [Binding],
+}
+
+impl Bindings<'_> {
+    /// A port's arrays, with the outputs numbered after the inputs.
+    pub fn port(&self, index: usize) -> &Binding {
+        self.inputs.get(index).unwrap_or_else(|| &self.outputs[index - self.inputs.len()])
+    }
 }

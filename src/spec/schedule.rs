@@ -17,6 +17,8 @@ pub(crate) enum Place {
     Output(usize),
     /// A scratch cube, with the larger of P and Q entries a side.
     Cube(usize),
+    /// Lines of points along z, each in the registers of its thread.
+    Line(usize),
 }
 
 /// `target = factor along axis (source) + addend`, or a copy if there is no factor.
@@ -27,7 +29,7 @@ pub(crate) struct Step {
     pub(crate) axis: usize,
     pub(crate) source: Place,
     pub(crate) target: Place,
-    /// Always a cube, which the target may share. A copy has none.
+    /// A line, or a cube which the target may share. A copy has none.
     pub(crate) addend: Option<Place>,
     pub(crate) source_extents: Extents,
     pub(crate) target_extents: Extents,
@@ -48,6 +50,10 @@ impl Step {
         self.lines() * (self.source_extents[self.axis] + self.target_extents[self.axis])
     }
 
+    pub(crate) fn touches_lines(&self) -> bool {
+        [self.source, self.target].into_iter().chain(self.addend).any(|place| matches!(place, Place::Line(_)))
+    }
+
     pub(crate) fn copy(source: Place, target: Place, extents: Extents) -> Self {
         Self { factor: None, axis: 0, source, target, addend: None, source_extents: extents, target_extents: extents }
     }
@@ -64,6 +70,10 @@ pub(crate) struct Abilities {
     pub(crate) staged_output_axes: usize,
     /// Every copy of the input comes first, and every copy to the output last, so that all fields are in cubes at once.
     pub(crate) holds_fields: bool,
+    /// In 3D, z is the axis contracted next to the points, where it is otherwise the one next to the nodes.
+    pub(crate) ends_along_z: bool,
+    /// A value is a [`Place::Line`] if only contractions along z touch it, and copies at the points.
+    pub(crate) holds_lines: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -71,6 +81,7 @@ pub(crate) struct Schedule {
     pub(crate) factors: Vec<Factor>,
     pub(crate) steps: Vec<Step>,
     pub(crate) cubes: usize,
+    pub(crate) lines: usize,
     pub(crate) cube_extents: Extents,
 }
 
@@ -101,22 +112,32 @@ impl Vertex {
         });
         self.children[index].insert(rest, field, points_1d);
     }
+
+    /// A vertex's first child is the step next to its own, in either direction.
+    fn put_z_first(&mut self) {
+        self.children.sort_by_key(|child| child.axis != 2);
+        self.children.iter_mut().for_each(Self::put_z_first);
+    }
 }
 
 impl Schedule {
     /// The cheapest schedule for the task's interp and grad modes.
     pub(crate) fn new(spec: &BasisSpec, task: BasisTask, abilities: Abilities) -> Self {
-        let mut schedule = Self::walk(spec, task, None);
+        let walk = |derivative| Self::walk(spec, task, derivative, abilities.ends_along_z && spec.shape().dim == 3);
+        let mut schedule = walk(None);
         if let Some(derivative) = &spec.collocated_derivative {
-            schedule = std::cmp::min_by_key(schedule, Self::walk(spec, task, Some(derivative)), Self::cost);
+            schedule = std::cmp::min_by_key(schedule, walk(Some(derivative)), Self::cost);
         }
         schedule.stage(abilities);
+        if abilities.holds_lines {
+            schedule.hold_lines(task.transposed, spec.shape().q);
+        }
         schedule.share_cubes(abilities.in_place);
         schedule
     }
 
     /// Builds the steps with a fresh cube for each intermediate result.
-    fn walk(spec: &BasisSpec, task: BasisTask, collocated_derivative: Option<&Factor>) -> Self {
+    fn walk(spec: &BasisSpec, task: BasisTask, collocated_derivative: Option<&Factor>, ends_along_z: bool) -> Self {
         let shape = spec.shape();
         let extents = |size| std::array::from_fn(|axis| if axis < shape.dim { size } else { 1 });
         let factors = [&spec.interp, collocated_derivative.unwrap_or(&spec.grad)];
@@ -127,20 +148,24 @@ impl Schedule {
         for (field, derivative) in values.into_iter().chain(derivatives).enumerate() {
             let (replaced, appended) =
                 if collocated_derivative.is_some() { (None, derivative) } else { (derivative, None) };
-            let path: Vec<(usize, usize)> = (0..shape.dim)
-                .rev()
-                .map(|axis| (axis, if replaced == Some(axis) { GRAD } else { INTERP }))
+            let path: Vec<(usize, usize)> = (if ends_along_z { &[1, 0, 2] } else { &[2, 1, 0][3 - shape.dim..] })
+                .iter()
+                .map(|&axis| (axis, if replaced == Some(axis) { GRAD } else { INTERP }))
                 .chain(appended.map(|axis| (axis, GRAD)))
                 // A derivative stays even if it is the identity, so that no two fields have the same path.
                 .filter(|&(_, factor)| factor == GRAD || factors[factor].structure != Structure::Identity)
                 .collect();
             root.insert(&path, field, shape.q);
         }
+        if ends_along_z {
+            root.put_z_first();
+        }
 
         let mut schedule = Self {
             factors: factors.map(|factor| if task.transposed { factor.transposed() } else { factor.clone() }).into(),
             steps: Vec::new(),
             cubes: 0,
+            lines: 0,
             cube_extents: extents(shape.p.max(shape.q)),
         };
         if task.transposed {
@@ -238,6 +263,24 @@ impl Schedule {
         }
     }
 
+    fn hold_lines(&mut self, transposed: bool, q: usize) {
+        let is_along_z = |step: &Step| match (step.factor, step.source, step.target) {
+            (Some(_), ..) => step.axis == 2 && step.source_extents[..2] == [q; 2],
+            (None, Place::Input(_), _) => transposed,
+            (None, _, target) => matches!(target, Place::Output(_)) && !transposed,
+        };
+        for value in (0..self.cubes).map(Place::Cube) {
+            let touches = |step: &&Step| [Some(step.source), Some(step.target), step.addend].contains(&Some(value));
+            if self.steps.iter().filter(touches).all(is_along_z) {
+                for step in &mut self.steps {
+                    let places = [&mut step.source, &mut step.target].into_iter().chain(&mut step.addend);
+                    places.filter(|place| **place == value).for_each(|place| *place = Place::Line(self.lines));
+                }
+                self.lines += 1;
+            }
+        }
+    }
+
     /// Renumbers the cubes so that each is used again once its value is dead.
     fn share_cubes(&mut self, in_place: bool) {
         let steps = self.steps.clone();
@@ -248,13 +291,12 @@ impl Schedule {
                 steps[first..].iter().all(|step| step.source != value && step.addend != Some(value))
             };
             let cube_of = |value: Place| held.iter().position(|&other| other == value);
-            let overwritable =
-                step.addend.or(Some(step.source).filter(|&source| in_place && is_dead_from(source, index + 1)));
-            let reused =
-                overwritable.and_then(cube_of).or_else(|| held.iter().position(|&value| is_dead_from(value, index)));
+            let source = Some(step.source).filter(|&source| in_place && is_dead_from(source, index + 1));
+            let reused = (step.addend.into_iter().chain(source).find_map(cube_of))
+                .or_else(|| held.iter().position(|&value| is_dead_from(value, index)));
 
             step.source = cube_of(step.source).map_or(step.source, Place::Cube);
-            step.addend = step.addend.and_then(cube_of).map(Place::Cube);
+            step.addend = step.addend.map(|addend| cube_of(addend).map_or(addend, Place::Cube));
             if let Place::Cube(_) = step.target {
                 let cube = reused.unwrap_or(held.len());
                 held.resize(held.len().max(cube + 1), step.target);

@@ -15,6 +15,7 @@ const PRELUDE: &str = "#define SF_BEGIN_DEVICE_CODE
 #define SF_END_DEVICE_CODE
 inline unsigned load_constant(const unsigned *source) { return *source; }
 template <class T> T load_once(const T *source) { return *source; }
+inline void allow_successor() {}
 inline void await_predecessor() {}
 template <class T> void start_copy(T *shared, const T *global) { emulated->start_copy(emulated, shared, global, sizeof(T)); }
 inline void finish_copies() { emulated->finish_copies(emulated); }

@@ -1,7 +1,9 @@
 //! Fused operators: dividing the elements into tiles, and the tiles among threads.
 
+mod indexed;
 mod ownership;
 mod pipeline;
+mod script;
 
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
@@ -9,7 +11,8 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 
 use self::ownership::{Deferred, Ownership};
-use self::pipeline::{Pipeline, Tile};
+use self::pipeline::Pipeline;
+use self::script::{Script, Tile};
 use super::simd::{Real, with_isa};
 use super::threads::Threads;
 use crate::backend::OperatorKernel;
@@ -26,6 +29,8 @@ const PREFETCHING_BYTES: usize = 2 << 20;
 /// What one thread keeps from call to call.
 struct Workspace<T> {
     scratch: HostBuffer,
+    /// By the lanes and the packs of a tile.
+    scripts: Vec<([usize; 2], Script<T>)>,
     deferred: Deferred<T>,
     outcome: Result<()>,
 }
@@ -85,16 +90,21 @@ impl<T: Real> Fused<T> {
         workspace: &mut Workspace<T>,
     ) -> Result<()> {
         let (step, prefetches) = (pipeline.tile_elements(), self.bytes() > PREFETCHING_BYTES);
-        if workspace.scratch.len() < pipeline.scratch_bytes() {
-            workspace.scratch = HostBuffer::new(pipeline.scratch_bytes())?;
+        let Workspace { scratch, scripts, deferred, .. } = workspace;
+        if scratch.len() < pipeline.scratch_bytes() {
+            (*scratch, *scripts) = (HostBuffer::new(pipeline.scratch_bytes())?, Vec::new());
         }
         for first in elements.clone().step_by(step) {
             let end = elements.end.min(first + step);
-            let upcoming = end..if prefetches { elements.end.min(end + step) } else { end };
+            let key = [pipeline.lanes(), (end - first).div_ceil(pipeline.lanes())];
+            let index = scripts.iter().position(|(other, _)| *other == key).unwrap_or_else(|| {
+                scripts.push((key, pipeline.script(&self.spec, key[1], scratch.as_ptr(), prefetches)));
+                scripts.len() - 1
+            });
             let guard = ownership.and_then(|ownership| ownership.guard(elements.start / step, first / step));
-            let tile = Tile { spec: &self.spec, bindings, elements: first..end, upcoming, guard };
+            let tile = Tile { spec: &self.spec, bindings, elements: first..end, guard };
             // SAFETY: the caller's promise, and the scratch is this thread's own.
-            unsafe { pipeline.run(&tile, workspace.scratch.as_ptr(), &mut workspace.deferred)? };
+            unsafe { scripts[index].1.run(&tile, deferred)? };
         }
         Ok(())
     }
@@ -124,6 +134,7 @@ impl<T: Real> OperatorKernel for Fused<T> {
         while workspaces.len() < parts {
             workspaces.push(Mutex::new(Workspace {
                 scratch: HostBuffer::new(self.wide.scratch_bytes())?,
+                scripts: Vec::new(),
                 deferred: Deferred::default(),
                 outcome: Ok(()),
             }));

@@ -113,6 +113,7 @@ impl<D: Driver> General<D> {
         };
         let cube_size: usize = self.schedule.cube_extents.iter().product();
         let view = |place| match place {
+            Place::Line(_) => unreachable!("the general path holds no lines"),
             Place::Input(index) => field(input, batch.input, index),
             Place::Output(index) => field(output, batch.output, index),
             Place::Cube(index) => {

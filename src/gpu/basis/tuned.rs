@@ -60,7 +60,7 @@ impl<'a> Plan<'a> {
             let schedule = Schedule::new(
                 spec,
                 task,
-                Abilities { in_place: true, staged_input_axes, staged_output_axes, holds_fields: false },
+                Abilities { in_place: true, staged_input_axes, staged_output_axes, ..Abilities::default() },
             );
             let search = Search::new(
                 &schedule.steps,
@@ -122,7 +122,7 @@ impl<'a> Plan<'a> {
         };
         let field = |place| match place {
             Place::Input(index) => view("input", batch.input, index),
-            Place::Output(index) | Place::Cube(index) => view("output", batch.output, index),
+            Place::Output(index) | Place::Cube(index) | Place::Line(index) => view("output", batch.output, index),
         };
         let steps = Steps { schedule, name: "basis", components: 1, first_cube: 0, adds: self.task.add, field: &field };
         steps.write(&mut source, &mut Barriers::default(), &schedule.steps);

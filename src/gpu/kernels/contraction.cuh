@@ -116,6 +116,29 @@ struct Interleaved {
   SF_INLINE bool has(unsigned i, unsigned elements) const { return i < ELEMENTS * E::size && i % ELEMENTS < elements; }
 };
 
+// A thread's own line along z, in its registers. Every index must be known at compile time.
+template <unsigned LENGTH>
+struct Held {
+  static constexpr bool is_global = false;
+  real *values;
+
+  template <class E>
+  SF_INLINE real *at(Position p) const { return values + (p.component * LENGTH + p.z); }
+
+  template <class E, int AXIS>
+  SF_INLINE unsigned stride() const { return 1; }
+};
+
+template <unsigned LENGTH, unsigned COMPONENTS>
+struct Registers {
+  real values[LENGTH * COMPONENTS];
+
+  SF_INLINE Held<LENGTH> view() { return {values}; }
+};
+
+template <class View> constexpr bool IS_HELD = false;
+template <unsigned LENGTH> constexpr bool IS_HELD<Held<LENGTH>> = true;
+
 struct NoAddend {};
 
 // Enough loads in flight from each thread to cover the latency of memory.
@@ -146,14 +169,21 @@ SF_INLINE void add_line(real (&)[N], NoAddend, Position) {}
 // target = matrix source + addend, along one axis, for the tile's first `elements`. Any of the views may coincide.
 template <int AXIS, class From, class To, bool ADD, class M, class Source, class Target, class Addend>
 SF_INLINE void contract(unsigned elements, M matrix, Source source, Target target, Addend addend) {
-  constexpr unsigned ROUNDS = ceil_div(From::size / M::cols * ELEMENTS, THREADS);
-  constexpr unsigned BATCH = Source::is_global ? clamp(LOADS_IN_FLIGHT / M::cols, 1, ROUNDS) : 1;
-#pragma unroll 1
+  // A thread that holds a line has no other, and takes its components in turn.
+  constexpr bool HOLDS = IS_HELD<Source> || IS_HELD<Target> || IS_HELD<Addend>;
+  constexpr unsigned ROUNDS = HOLDS ? From::components : ceil_div(From::size / M::cols * ELEMENTS, THREADS);
+  constexpr unsigned BATCH = Source::is_global ? clamp(LOADS_IN_FLIGHT / M::cols, 1, ROUNDS) : 1, UNROLLED = HOLDS ? ROUNDS : 1;
+  const auto line_of = [](unsigned round) {
+    if constexpr (!HOLDS) return locate<From, AXIS>(threadIdx.x + round * THREADS);
+    const Position line = locate<Extents<From::x, From::y, From::z, 1>, AXIS>(threadIdx.x);
+    return Position{round < ROUNDS ? line.element : ELEMENTS, line.x, line.y, 0, round};
+  };
+#pragma unroll UNROLLED
   for (unsigned round = 0; round < ROUNDS; round += BATCH) {
     real lines[BATCH][M::cols];
 #pragma unroll
     for (unsigned b = 0; b < BATCH; b++) {
-      const Position position = locate<From, AXIS>(threadIdx.x + (round + b) * THREADS);
+      const Position position = line_of(round + b);
       if (position.element >= elements) continue;
       const auto line = source.template at<From>(position);
 #pragma unroll
@@ -161,7 +191,7 @@ SF_INLINE void contract(unsigned elements, M matrix, Source source, Target targe
     }
 #pragma unroll
     for (unsigned b = 0; b < BATCH; b++) {
-      const Position position = locate<From, AXIS>(threadIdx.x + (round + b) * THREADS);
+      const Position position = line_of(round + b);
       if (position.element >= elements) continue;
       real result[M::rows];
       matrix.multiply(lines[b], result);

@@ -2,17 +2,14 @@
 
 use std::fmt::Write;
 
-use super::plan::{Plan, Way, knob};
+use super::clearing;
+use super::plan::{MAX_UNROLLED_POINTS, Plan, Way, is_unrollable, knob};
 use crate::gpu::barriers::{Barriers, Touch};
 use crate::gpu::source::{Source, Words};
 use crate::gpu::steps::{self, Steps, declare_cube};
 use crate::spec::schedule::{Place, Step};
 use crate::spec::{OperatorSpec, Port};
 
-/// A function with more values than this at a point is not unrolled along a line.
-const MAX_UNROLLED_VALUES: usize = 24;
-/// Nor is one with more points than this for each thread.
-const MAX_UNROLLED_POINTS: usize = 17;
 /// A thread loads its point data ahead of the contractions if that takes no more values than this.
 const MAX_EARLY_VALUES: usize = 12;
 
@@ -25,6 +22,9 @@ pub(super) enum Word {
     Values(usize),
     Offsets(usize),
     Overwrites(usize),
+    Pages,
+    PageCount,
+    ClearedLen,
 }
 
 pub(super) struct Emitter<'a> {
@@ -37,24 +37,41 @@ pub(super) struct Emitter<'a> {
 
 impl<'a> Emitter<'a> {
     /// The kernel's source, and what to pass it.
-    pub(super) fn emit(spec: &'a OperatorSpec, plan: &'a Plan, has_native_atomics: bool) -> (Source<Words>, Vec<Word>) {
+    pub(super) fn emit(
+        spec: &'a OperatorSpec,
+        plan: &'a Plan,
+        cleared_port: Option<usize>,
+        has_native_atomics: bool,
+    ) -> (Source<Words>, Vec<Word>) {
         let p = spec.basis_shapes().map(|shape| shape.p).max().unwrap_or(1);
         let name = format!("operator_{}d_p{p}_q{}", plan.dim, plan.q);
-        let templates = [steps::TEMPLATES, include_str!("../kernels/operator.cuh")].concat();
+        let templates = [steps::TEMPLATES, clearing::TEMPLATES, include_str!("../kernels/operator.cuh")].concat();
         let source = Source::new(&name, spec.function.scalar, plan.threads, &templates);
         let mut emitter = Self { spec, plan, source, words: Vec::new(), barriers: Barriers::default() };
         emitter.declare(has_native_atomics);
+        let clear = cleared_port.map(|port| emitter.start_clearing(spec.inputs.len() + port));
         let early = emitter.load_early();
         emitter.contract(0);
+        // A later stage needs the one before it only for the zeros that it adds to.
+        let adds_at_points = emitter.ports(1).any(|(.., way)| matches!(way, Way::Direct));
+        let wait = |emitter: &mut Self, is_due: bool| {
+            if is_due && clear.is_some() {
+                emitter.source.statement("await_predecessor()");
+            }
+        };
+        wait(&mut emitter, adds_at_points);
         emitter.visit_points(early);
+        wait(&mut emitter, !adds_at_points);
         emitter.contract(1);
+        clear.into_iter().for_each(|statement| emitter.source.statement(statement));
         emitter.define_function();
         (emitter.source, emitter.words)
     }
 
     fn word(&mut self, word: Word) -> String {
         let name = format!("word{}", self.words.len());
-        let is_pointer = !matches!(word, Word::Fixed(_) | Word::Overwrites(_));
+        let is_pointer =
+            matches!(word, Word::Context | Word::Workspace | Word::Values(_) | Word::Offsets(_) | Word::Pages);
         self.source.parameter(format!("{} {name}", if is_pointer { "void *" } else { "size_type" }));
         self.words.push(word);
         name
@@ -77,17 +94,31 @@ impl<'a> Emitter<'a> {
     }
 
     fn is_unrolled(&self) -> bool {
-        let values = self.spec.function.signature.values() * self.spec.function.vector_length;
-        values <= knob("SF_UNROLLED").unwrap_or(MAX_UNROLLED_VALUES) && self.points_each() <= MAX_UNROLLED_POINTS
+        is_unrollable(self.spec, self.points_each())
+    }
+
+    /// Gives the statement that finishes it.
+    fn start_clearing(&mut self, port: usize) -> String {
+        let [pages, count, len] = [Word::Pages, Word::PageCount, Word::ClearedLen].map(|word| self.word(word));
+        // Later stages cannot start before the first has seen the inputs complete.
+        self.source.opening = "if (first_block == 0) await_predecessor();\n  allow_successor()".to_owned();
+        self.source.statement(format!("const Clearing clearing({pages}, {count})"));
+        format!("clearing.run({}, {len})", self.word(Word::Values(port)))
     }
 
     fn declare(&mut self, has_native_atomics: bool) {
         let Plan { dim, q, split, elements, size, fits_shared, .. } = *self.plan;
         let unroll = if self.is_unrolled() { MAX_UNROLLED_POINTS } else { 1 };
         let lanes = self.spec.function.vector_length;
-        for (name, value) in
-            [("ELEMENTS", elements), ("DIM", dim), ("Q", q), ("SPLIT", split), ("UNROLL", unroll), ("LANES", lanes)]
-        {
+        for (name, value) in [
+            ("ELEMENTS", elements),
+            ("DIM", dim),
+            ("Q", q),
+            ("SPLIT", split),
+            ("UNROLL", unroll),
+            ("LANES", lanes),
+            ("PAGE", clearing::PAGE),
+        ] {
             self.source.constant(&format!("unsigned {name}"), value);
         }
         for (name, value) in
@@ -143,6 +174,17 @@ impl<'a> Emitter<'a> {
                 shape.size,
                 strides.join(", ")
             ));
+            if let Some(ahead) = knob("SF_PFO").filter(|_| index == 0 && is_indexed) {
+                self.source.statement(format!("if (threadIdx.x == 0 && tile.first + {ahead} * ELEMENTS + ELEMENTS < {count}) prefetch(port0.offsets + {ahead} * ELEMENTS * {0}, ELEMENTS * {0} * 4 + 15)", shape.size));
+            }
+            if let Way::Contracted { schedule, .. } = way {
+                for line in 0..schedule.lines {
+                    self.source.statement(format!(
+                        "Registers<{}, {}> port{index}_line{line}",
+                        schedule.cube_extents[2], shape.components
+                    ));
+                }
+            }
         }
     }
 
@@ -153,6 +195,14 @@ impl<'a> Emitter<'a> {
             * self.points_each()
             * self.spec.function.vector_length;
         if !self.is_unrolled() || values > knob("SF_EARLY").unwrap_or(MAX_EARLY_VALUES) {
+            if knob("SF_PF") == Some(1) {
+                for (index, port, _) in direct().collect::<Vec<_>>() {
+                    self.source.statement(format!(
+                        "if (threadIdx.x == 0) prefetch(port{index}.start, tile.elements * {} * 8)",
+                        port.restriction.strides().element
+                    ));
+                }
+            }
             return false;
         }
         for (index, port, _) in direct().collect::<Vec<_>>() {
@@ -174,7 +224,7 @@ impl<'a> Emitter<'a> {
                 Way::Corners { cube } => {
                     let (copy, extents) =
                         (Step::copy(Place::Input(0), Place::Cube(0), [2; 3]), steps::extents([2; 3], components));
-                    self.barriers.before(Touch::of(&copy, cube));
+                    self.barriers.before(Touch::of(&copy, cube, components));
                     self.source.statement(format!("load<{extents}>(tile.elements, {name}, cube{cube})"));
                 }
                 Way::Contracted { ref schedule, first_cube, .. } => {
@@ -192,8 +242,7 @@ impl<'a> Emitter<'a> {
             (String::new(), [String::new(), String::new()], [Vec::new(), Vec::new()]);
         let mut arrays: Vec<String> = (0..signature.fields().count()).map(|field| format!("field{field}")).collect();
         // Where the function's lines are the contractions' own, no barrier need part them.
-        let mut lines =
-            Some((dim - 1, [0, 1].map(|axis| if axis + 1 < dim { q } else { 1 }))).filter(|_| split == 1 && dim == 3);
+        let lines = (split == 1 && dim == 3).then_some((2, [q; 2], 1));
         for (direction, (index, port, way)) in
             (0..2).flat_map(|direction| self.ports(direction).map(move |port| (direction, port))).collect::<Vec<_>>()
         {
@@ -218,13 +267,15 @@ impl<'a> Emitter<'a> {
                         let _ = writeln!(accesses[0], "      corners{index}.read<{kind}>(p, field{field}, {first});");
                         continue;
                     }
-                    Way::Contracted { ref fields, first_cube, .. } if matches!(fields[stacked], Place::Cube(_)) => {
-                        let Place::Cube(cube) = fields[stacked] else { continue };
-                        cubes[direction].push(first_cube + cube);
-                        lines.take_if(|_| components > 1);
-                        format!("cube{}", first_cube + cube)
-                    }
-                    _ => format!("port{index}"),
+                    Way::Contracted { ref fields, first_cube, .. } => match fields[stacked] {
+                        Place::Cube(cube) => {
+                            cubes[direction].push(first_cube + cube);
+                            format!("cube{}", first_cube + cube)
+                        }
+                        Place::Line(line) => format!("port{index}_line{line}.view()"),
+                        Place::Input(_) | Place::Output(_) => format!("port{index}"),
+                    },
+                    Way::Direct => format!("port{index}"),
                 };
                 let access = ["read_point", "write_point"][direction];
                 let _ = writeln!(

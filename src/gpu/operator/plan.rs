@@ -8,7 +8,19 @@ use crate::gpu::steps::check_lines;
 use crate::gpu::{Capabilities, LaunchTable};
 use crate::spec::matrix::Structure;
 use crate::spec::schedule::{Abilities, Extents, Place, Schedule, Step};
-use crate::spec::{OperatorSpec, Port};
+use crate::spec::{BasisShape, OperatorSpec, Port};
+
+/// A function with more values than this at a point is not unrolled along a line.
+const MAX_UNROLLED_VALUES: usize = 24;
+/// Nor is one with more points than this for each thread.
+pub(super) const MAX_UNROLLED_POINTS: usize = 17;
+/// The most values at the points that a thread holds in registers, for the inputs or for the outputs.
+const MAX_HELD_VALUES: usize = 32;
+
+pub(super) fn is_unrollable(spec: &OperatorSpec, points: usize) -> bool {
+    let values = spec.function.signature.values() * spec.function.vector_length;
+    values <= knob("SF_UNROLLED").unwrap_or(MAX_UNROLLED_VALUES) && points <= MAX_UNROLLED_POINTS
+}
 
 /// How a port's values get to the points, or from them.
 pub(super) enum Way {
@@ -44,7 +56,7 @@ pub(super) struct Plan {
     pub(super) fits_shared: bool,
 }
 
-pub(super) fn knob(name: &str) -> Option<usize> {
+pub(crate) fn knob(name: &str) -> Option<usize> {
     std::thread::current()
         .name()?
         .split(' ')
@@ -52,13 +64,23 @@ pub(super) fn knob(name: &str) -> Option<usize> {
 }
 
 /// A port's schedule without the copies that stand for the function, and where each stacked field then is.
-fn contractions(port: &Port, transposed: bool) -> Option<(Schedule, Vec<Place>)> {
+fn contractions(port: &Port, transposed: bool, holds_lines: bool) -> Option<(Schedule, Vec<Place>)> {
     let basis = port.basis.as_ref()?;
-    // Only lines along the last axis meet the node vector, which they read and write coalesced.
-    let (on_nodes, on_points) = (basis.shape().dim - 1, basis.shape().dim);
+    // Lines along x would not meet the node vector coalesced, nor would held lines of several components.
+    let on_points = basis.shape().dim;
+    let is_apart = holds_lines && port.components() > 1 && basis.interp.structure == Structure::Identity;
+    let on_nodes = if is_apart { on_points } else { usize::from(on_points > 1) };
+    let ends_along_z = holds_lines || knob("SF_ORDER") == Some(1);
     let (staged_input_axes, staged_output_axes) =
         if transposed { (on_points, on_nodes) } else { (on_nodes, on_points) };
-    let abilities = Abilities { in_place: true, staged_input_axes, staged_output_axes, holds_fields: true };
+    let abilities = Abilities {
+        in_place: true,
+        staged_input_axes,
+        staged_output_axes,
+        holds_fields: true,
+        ends_along_z,
+        holds_lines,
+    };
     let (mut schedule, mut fields) =
         (Schedule::new(basis, port.task(transposed), abilities), vec![Place::Input(0); port.stack().len()]);
     schedule.steps.retain(|step| {
@@ -71,6 +93,18 @@ fn contractions(port: &Port, transposed: bool) -> Option<(Schedule, Vec<Place>)>
     Some((schedule, fields))
 }
 
+/// Whether an input is cheaper to evaluate at each point than to contract.
+fn is_corners(port: &Port) -> bool {
+    port.basis.as_ref().is_some_and(|basis| {
+        let BasisShape { dim, p, q, .. } = basis.shape();
+        dim == 3
+            && p == 2
+            && q > 2
+            && (port.components() > 1 || knob("SF_CORNERS") != Some(0))
+            && knob("SF_CORNERS") != Some(2)
+    })
+}
+
 impl Plan {
     pub(super) fn new(spec: &OperatorSpec, device: &Capabilities, table: &LaunchTable) -> Result<Self, String> {
         let (dim, q) = spec.grid().ok_or("its bases have different grids of points")?;
@@ -79,21 +113,28 @@ impl Plan {
         if has_contractions {
             check_lines(dim, side)?;
         }
+        let held = |ports: &[Port], transposed| -> usize {
+            let lines = |port: &Port| {
+                let (_, fields) = contractions(port, transposed, true).filter(|_| transposed || !is_corners(port))?;
+                Some(port.components() * fields.iter().filter(|field| matches!(field, Place::Line(_))).count())
+            };
+            q * ports.iter().filter_map(lines).sum::<usize>()
+        };
+        let holds_lines = dim == 3
+            && is_unrollable(spec, q)
+            && side * side <= table.max_threads(device)
+            && (1..=knob("SF_HOLD").unwrap_or(MAX_HELD_VALUES))
+                .contains(&held(&spec.inputs, false).max(held(&spec.outputs, true)));
         let cube_of = |side| std::array::from_fn(|axis| if axis < dim { side } else { 1 });
 
         // Each class's cubes are numbered together. Inputs and outputs both count from its first.
         let (mut classes, mut placed): (Vec<(Class, [usize; 2], Vec<Step>)>, Vec<(usize, usize)>) = Default::default();
         let mut ways = [(&spec.inputs, 0), (&spec.outputs, 1)].map(|(ports, direction)| -> Vec<Way> {
             let way = |port: &Port| {
-                let Some((schedule, fields)) = contractions(port, direction == 1) else { return Way::Direct };
-                let is_corners = |basis: &std::sync::Arc<crate::BasisSpec>| {
-                    basis.shape().p == 2 && basis.interp.structure != Structure::Identity
+                let Some((schedule, fields)) = contractions(port, direction == 1, holds_lines) else {
+                    return Way::Direct;
                 };
-                let is_corners = direction == 0
-                    && dim == 3
-                    && q > 2
-                    && port.basis.as_ref().is_some_and(is_corners)
-                    && (port.components() > 1 || knob("SF_CORNERS") != Some(0));
+                let is_corners = direction == 0 && is_corners(port);
                 let class =
                     Class { components: port.components(), extents: cube_of(if is_corners { 2 } else { side }) };
                 let index = classes.iter().position(|(other, ..)| *other == class).unwrap_or_else(|| {
@@ -123,8 +164,11 @@ impl Plan {
         let value_bytes = spec.function.scalar.size();
         let element_len = |(class, ..): &(Class, _, _)| class.components * class.extents.iter().product::<usize>();
         let element_bytes = classes.iter().map(|class| count(class) * element_len(class)).sum::<usize>() * value_bytes;
-        let components =
-            classes.iter().filter(|(.., steps)| !steps.is_empty()).map(|(class, ..)| class.components).max();
+        let components = classes
+            .iter()
+            .filter(|(.., steps)| !steps.is_empty())
+            .map(|(class, ..)| if holds_lines { 1 } else { class.components })
+            .max();
         // In 3D a thread keeps its line. Elsewhere, lines are too few or too far apart to read point data well.
         let split = knob("SF_SPLIT").unwrap_or(components.filter(|_| dim == 3).unwrap_or(q)).min(q);
         let lines = components.map_or(spec.points, |components| components * side.pow(dim as u32 - 1));

@@ -23,52 +23,76 @@ impl Needs {
 
 type Matrix<R, const D: usize> = [[R; D]; D];
 
+// These are loops rather than closures, which would each need to be marked for inlining.
+
 #[inline(always)]
-fn matrix<R: Number, const D: usize>(mut entry: impl FnMut(usize, usize) -> R) -> Matrix<R, D> {
-    let mut matrix = [[R::from(0.0); D]; D];
-    for (i, row) in matrix.iter_mut().enumerate() {
-        for (j, value) in row.iter_mut().enumerate() {
-            *value = entry(i, j);
-        }
+fn dot<R: Number, const D: usize>(a: &[R; D], b: &[R; D]) -> R {
+    let mut sum = a[0] * b[0];
+    for i in 1..D {
+        sum += a[i] * b[i];
     }
-    matrix
+    sum
 }
 
 #[inline(always)]
-fn sum<R: Number, const D: usize>(term: impl Fn(usize) -> R) -> R {
-    let mut sum = term(0);
-    for i in 1..D {
-        sum += term(i);
+fn scaled<R: Number, const D: usize>(factor: R, mut vector: [R; D]) -> [R; D] {
+    for value in &mut vector {
+        *value = factor * *value;
     }
-    sum
+    vector
+}
+
+#[inline(always)]
+fn times<R: Number, const D: usize>(matrix: &Matrix<R, D>, vector: [R; D]) -> [R; D] {
+    let mut product = vector;
+    for i in 0..D {
+        product[i] = dot(&matrix[i], &vector);
+    }
+    product
+}
+
+#[inline(always)]
+fn transpose<R: Number, const D: usize>(matrix: &Matrix<R, D>) -> Matrix<R, D> {
+    let mut transpose = *matrix;
+    for (i, row) in transpose.iter_mut().enumerate() {
+        for (j, value) in row.iter_mut().enumerate() {
+            *value = matrix[j][i];
+        }
+    }
+    transpose
+}
+
+/// The reference derivatives of one of a field's components.
+#[inline(always)]
+fn slopes<R: Number, const D: usize>(point: &impl Point<R>, field: usize, component: usize, count: usize) -> [R; D] {
+    let mut slopes = [R::from(0.0); D];
+    for (axis, slope) in slopes.iter_mut().enumerate() {
+        *slope = point.input(field, axis * count + component);
+    }
+    slopes
 }
 
 /// The determinant of J = ∂x/∂ξ, and its adjugate as `[reference axis][coordinate]`, from the coordinates' gradient.
 #[inline(always)]
 fn invert<R: Number, const D: usize>(point: &impl Point<R>, field: usize) -> (R, Matrix<R, D>) {
-    let j = matrix::<R, D>(
-        #[inline(always)]
-        |axis, coordinate| point.input(field, axis * D + coordinate),
-    );
-    let adjugate = matrix::<R, D>(
-        #[inline(always)]
-        |a, c| {
-            let at = |down: usize, right: usize| j[(a + down) % D][(c + right) % D];
-            match D {
+    let mut jacobian = [[R::from(0.0); D]; D];
+    for (index, value) in jacobian.as_flattened_mut().iter_mut().enumerate() {
+        *value = point.input(field, index);
+    }
+    let mut adjugate = jacobian;
+    for (a, row) in adjugate.iter_mut().enumerate() {
+        let (next, last) = (&jacobian[(a + 1) % D], &jacobian[(a + 2) % D]);
+        for (c, value) in row.iter_mut().enumerate() {
+            let (right, far) = ((c + 1) % D, (c + 2) % D);
+            *value = match D {
                 1 => R::from(1.0),
-                2 if a == c => at(1, 1),
-                2 => -at(1, 1),
-                _ => at(1, 1) * at(2, 2) - at(1, 2) * at(2, 1),
-            }
-        },
-    );
-    (
-        sum::<R, D>(
-            #[inline(always)]
-            |c| j[0][c] * adjugate[0][c],
-        ),
-        adjugate,
-    )
+                2 if a == c => next[right],
+                2 => -next[right],
+                _ => next[right] * last[far] - next[far] * last[right],
+            };
+        }
+    }
+    (dot(&jacobian[0], &adjugate[0]), adjugate)
 }
 
 /// The geometry at a point. What a model does not need is zero.
@@ -86,24 +110,12 @@ impl<R: Number, const D: usize> Factors<R, D> {
         let scale = weight / determinant;
         let mut metric = [[R::from(0.0); D]; D];
         if needs.metric {
-            let upper = matrix::<R, D>(
-                #[inline(always)]
-                |a, b| {
-                    if a <= b {
-                        scale
-                            * sum::<R, D>(
-                                #[inline(always)]
-                                |c| adjugate[a][c] * adjugate[b][c],
-                            )
-                    } else {
-                        scale
-                    }
-                },
-            );
-            metric = matrix(
-                #[inline(always)]
-                |a, b| upper[a.min(b)][a.max(b)],
-            );
+            for a in 0..D {
+                for b in a..D {
+                    metric[a][b] = scale * dot(&adjugate[a], &adjugate[b]);
+                    metric[b][a] = metric[a][b];
+                }
+            }
         }
         Self { volume: weight * determinant, metric, scale, adjugate }
     }
@@ -156,13 +168,10 @@ impl<const D: usize> Physics for Inspection<D> {
     #[inline(always)]
     fn evaluate<R: Number>(&self, point: &mut impl Point<R>) {
         let (zero, one) = (R::from(0.0), R::from(1.0));
-        let (mut difference, mut size) = (
-            zero,
-            sum::<R, D>(
-                #[inline(always)]
-                |c| point.input(1, c).abs(),
-            ),
-        );
+        let (mut difference, mut size) = (zero, zero);
+        for coordinate in 0..D {
+            size += point.input(1, coordinate).abs();
+        }
         for index in 0..D * D {
             difference = difference.max((point.input(0, index) - point.input(2, index)).abs());
             size += point.input(2, index).abs();
@@ -221,9 +230,14 @@ impl<const D: usize, const KIND: u8> Weak<D, KIND> {
     }
 
     #[inline(always)]
-    fn factors<R: Number>(&self, point: &impl Point<R>) -> Factors<R, D> {
+    fn factors<R: Number>(&self, point: &impl Point<R>, is_factored: bool) -> Factors<R, D> {
         if self.geometry == Geometry::Recomputed {
-            return Factors::compute(needs(KIND), point, 0, point.input(1, 0));
+            return Factors::compute(
+                Needs { metric: needs(KIND).metric && !is_factored, ..needs(KIND) },
+                point,
+                0,
+                point.input(1, 0),
+            );
         }
         let (zero, mut indices) = (R::from(0.0), 0..);
         let mut factors = Factors { volume: zero, metric: [[zero; D]; D], scale: zero, adjugate: [[zero; D]; D] };
@@ -244,7 +258,9 @@ impl<const D: usize, const KIND: u8> Weak<D, KIND> {
 impl<const D: usize, const KIND: u8> Physics for Weak<D, KIND> {
     #[inline(always)]
     fn evaluate<R: Number>(&self, point: &mut impl Point<R>) {
-        let (Factors { volume, metric, scale, adjugate }, count) = (self.factors(point), self.components);
+        // For a single component, the metric costs more to form than its factors do to apply.
+        let (count, is_factored) = (self.components, self.geometry == Geometry::Recomputed && self.components == 1);
+        let Factors { volume, metric, scale, adjugate } = self.factors(point, is_factored);
         let (values, flux) = (1 + usize::from(self.geometry != Geometry::Stored), usize::from(KIND & MASS != 0));
         let gradient = values + flux;
         if KIND & MASS != 0 {
@@ -256,60 +272,31 @@ impl<const D: usize, const KIND: u8> Physics for Weak<D, KIND> {
         if KIND & DIFFUSION != 0 {
             let conductivity = self.coefficient(point, 1);
             for c in 0..count {
-                let mut slopes = [conductivity; D];
-                for (axis, slope) in slopes.iter_mut().enumerate() {
-                    *slope = *slope * point.input(gradient, axis * count + c);
-                }
-                for (axis, row) in metric.iter().enumerate() {
-                    point.set_output(
-                        flux,
-                        axis * count + c,
-                        sum::<R, D>(
-                            #[inline(always)]
-                            |b| row[b] * slopes[b],
-                        ),
-                    );
+                let slopes = slopes(point, gradient, c, count);
+                let fluxes = match is_factored {
+                    true => times(&adjugate, scaled(scale * conductivity, times(&transpose(&adjugate), slopes))),
+                    false => times(&metric, scaled(conductivity, slopes)),
+                };
+                for (axis, &value) in fluxes.iter().enumerate() {
+                    point.set_output(flux, axis * count + c, value);
                 }
             }
         }
         if KIND == ELASTICITY {
             let (lambda, mu) = (scale * self.coefficient(point, 0), scale * self.coefficient(point, 1));
-            let reference = matrix::<R, D>(
-                #[inline(always)]
-                |axis, c| point.input(gradient, axis * D + c),
-            );
             // The physical gradient times det J, as [component][coordinate].
-            let physical = matrix::<R, D>(
-                #[inline(always)]
-                |c, x| {
-                    sum::<R, D>(
-                        #[inline(always)]
-                        |axis| reference[axis][c] * adjugate[axis][x],
-                    )
-                },
-            );
-            let pressure = lambda
-                * sum::<R, D>(
-                    #[inline(always)]
-                    |c| physical[c][c],
-                );
-            let stress = matrix::<R, D>(
-                #[inline(always)]
-                |c, x| {
-                    let shear = mu * (physical[c][x] + physical[x][c]);
-                    if c == x { shear + pressure } else { shear }
-                },
-            );
-            for (axis, row) in adjugate.iter().enumerate() {
-                for (c, stress) in stress.iter().enumerate() {
-                    point.set_output(
-                        flux,
-                        axis * D + c,
-                        sum::<R, D>(
-                            #[inline(always)]
-                            |x| row[x] * stress[x],
-                        ),
-                    );
+            let (mut physical, mut pressure) = (adjugate, R::from(0.0));
+            for (c, row) in physical.iter_mut().enumerate() {
+                *row = times(&transpose(&adjugate), slopes(point, gradient, c, D));
+                pressure += lambda * row[c];
+            }
+            for (c, mut stress) in physical.into_iter().enumerate() {
+                for (x, value) in stress.iter_mut().enumerate() {
+                    *value = mu * (*value + physical[x][c]);
+                }
+                stress[c] += pressure;
+                for (axis, &value) in times(&adjugate, stress).iter().enumerate() {
+                    point.set_output(flux, axis * D + c, value);
                 }
             }
         }

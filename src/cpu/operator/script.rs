@@ -1,0 +1,269 @@
+//! All that is done for one tile, with its places in the scratch worked out, and running it.
+
+use std::ops::Range;
+
+use super::indexed::{Indexed, IndexedFn, gather, scatter};
+use super::ownership::{Deferred, Guard};
+use crate::cpu::lanes::{GATHER, SCATTER, SCATTER_ADD, StageFn, Staging, stage};
+use crate::cpu::simd::{Isa, Pack, Real, prefetch};
+use crate::cpu::sweep::{Prefetches, Sweep, SweepFn};
+use crate::error::Result;
+use crate::host_buffer::CACHE_LINE;
+use crate::spec::{Binding, Bindings, Call, InstructionSet, OperatorSpec, Port};
+
+/// More would push the tile at hand out of the cache.
+const MAX_PREFETCHED_LINES: usize = 1 << 13;
+
+pub(super) struct Tile<'a> {
+    pub(super) spec: &'a OperatorSpec,
+    pub(super) bindings: &'a Bindings<'a>,
+    pub(super) elements: Range<usize>,
+    pub(super) guard: Option<Guard<'a>>,
+}
+
+/// Some entries of one component of a port. Where components follow each other in memory, they may run on into the next.
+pub(super) struct Part<T> {
+    pub(super) port: usize,
+    pub(super) component: usize,
+    pub(super) entries: Range<usize>,
+    pub(super) packs: *mut T,
+    /// As [`Staging::ahead`].
+    pub(super) ahead: usize,
+}
+
+pub(super) enum Action<T> {
+    Gather(Part<T>),
+    Scatter(Part<T>),
+    Contract(SweepFn<T>, Sweep<T>),
+    /// Fills up a row of the function's points with its first, on which the function cannot fail.
+    Pad(*mut T, Range<usize>),
+    Call {
+        points: usize,
+        inputs: Vec<*const u8>,
+        outputs: Vec<*mut u8>,
+        scratch: *mut u8,
+    },
+    /// Only prefetches.
+    Wait,
+}
+
+/// A contiguous part of a port's values or offsets that each tile reads the next piece of.
+#[derive(Clone, Copy, Default)]
+struct Stream {
+    /// The outputs are numbered after the inputs.
+    port: usize,
+    is_offsets: bool,
+    first_byte: usize,
+    element_bytes: usize,
+}
+
+/// The functions that move values for one instruction set.
+#[derive(Clone, Copy)]
+pub(super) struct Moves<T> {
+    pub(super) lanes: usize,
+    /// Both are indexed by [`GATHER`], [`SCATTER`] and [`SCATTER_ADD`].
+    strided: [StageFn<T>; 3],
+    indexed: [IndexedFn<T>; 3],
+}
+
+impl<T: Real> Moves<T> {
+    pub(super) fn new<S: Isa>() -> Self {
+        Self {
+            lanes: Pack::<S, T>::LANES,
+            strided: [stage::<S, T, GATHER>, stage::<S, T, SCATTER>, stage::<S, T, SCATTER_ADD>],
+            indexed: [gather::<S, T>, scatter::<S, T, false>, scatter::<S, T, true>],
+        }
+    }
+}
+
+pub(super) struct Script<T> {
+    /// Each action, with the stream and the lines of its next piece to prefetch meanwhile.
+    actions: Vec<(Action<T>, Stream, Range<usize>)>,
+    moves: Moves<T>,
+    simd: InstructionSet,
+}
+
+// SAFETY: the pointers lead into a pipeline's tables, which never change, and into scratch that moves with the script.
+unsafe impl<T: Send> Send for Script<T> {}
+
+fn streams<T>(spec: &OperatorSpec) -> Vec<Stream> {
+    let mut streams = Vec::new();
+    for (port, Port { restriction, .. }) in spec.inputs.iter().chain(&spec.outputs).enumerate() {
+        let (shape, strides) = (restriction.shape(), restriction.strides());
+        let values = |first: usize| {
+            let [first_byte, element_bytes] = [first, strides.element].map(|count| count * size_of::<T>());
+            Stream { port, is_offsets: false, first_byte, element_bytes }
+        };
+        if restriction.node_offsets().is_some() {
+            let is_first = |stream: &Stream| !std::sync::Arc::ptr_eq(restriction, &spec.port(stream.port).restriction);
+            if streams.iter().all(is_first) {
+                streams.push(Stream {
+                    port,
+                    is_offsets: true,
+                    first_byte: 0,
+                    element_bytes: shape.size * size_of::<u32>(),
+                });
+            }
+        } else if strides.entry == 1 && strides.element == shape.size {
+            streams.extend((0..shape.components).map(|component| values(component * strides.component)));
+        } else if strides.element <= shape.size * shape.components
+            && strides.entry.max(strides.component) < strides.element
+        {
+            streams.push(values(0));
+        }
+    }
+    streams
+}
+
+impl<T: Real> Script<T> {
+    /// Spreads the loads of the tile `ahead` elements on over the actions, in proportion to their times.
+    ///
+    /// A core drops the prefetches that come faster than memory serves them, so no action may go without its share.
+    pub(super) fn new(
+        spec: &OperatorSpec,
+        timed: Vec<(Action<T>, usize)>,
+        ahead: usize,
+        moves: Moves<T>,
+        simd: InstructionSet,
+    ) -> Self {
+        let lines = |stream: Stream| {
+            // Offsets are needed a tile early, to prefetch what they point at.
+            let first = ahead * stream.element_bytes / CACHE_LINE * (1 + usize::from(stream.is_offsets));
+            (stream, first..first + (ahead * stream.element_bytes).div_ceil(CACHE_LINE))
+        };
+        let mut pieces: Vec<(Stream, Range<usize>)> = streams::<T>(spec).into_iter().rev().map(lines).collect();
+        let mut left: usize = pieces.iter().map(|(_, lines)| lines.len()).sum();
+        if left > MAX_PREFETCHED_LINES || left == 0 {
+            (pieces, left) = (Vec::new(), 0);
+        }
+        let (mut time_left, mut timed, mut actions) =
+            (timed.iter().map(|(_, time)| time).sum::<usize>(), timed.into_iter(), Vec::new());
+        while let Some((action, time)) = timed.next().or_else(|| (left > 0).then_some((Action::Wait, 0))) {
+            let most = match &action {
+                Action::Gather(part) | Action::Scatter(part) if action.is_indexed(spec) => {
+                    part.entries.len() * ahead / moves.lanes
+                }
+                _ => Prefetches::MAX_RUN,
+            };
+            let due = (left * time).checked_div(time_left).unwrap_or(left).min(most);
+            let (stream, lines) = pieces.pop().unwrap_or_default();
+            let end = lines.end.min(lines.start + due);
+            pieces.extend((end < lines.end).then_some((stream, end..lines.end)));
+            (left, time_left) = (left - (end - lines.start), time_left - time);
+            actions.push((action, stream, lines.start..end));
+        }
+        Self { actions, moves, simd }
+    }
+
+    /// # Safety
+    /// The bindings are valid, and no other thread touches the entries that this one owns, or the script's scratch.
+    /// The tile has as many packs as the script was written for.
+    pub(super) unsafe fn run(&self, tile: &Tile, deferred: &mut Deferred<T>) -> Result<()> {
+        let Tile { spec, bindings, .. } = tile;
+        for (action, stream, lines) in &self.actions {
+            let mut upcoming = std::ptr::null()..std::ptr::null();
+            if !lines.is_empty() {
+                let Binding { values, offsets, .. } = *bindings.port(stream.port);
+                let array = if stream.is_offsets { offsets.cast() } else { values.cast_const() };
+                let piece = array.wrapping_add(stream.first_byte + tile.elements.start * stream.element_bytes);
+                upcoming = piece.wrapping_add(lines.start * CACHE_LINE)..piece.wrapping_add(lines.end * CACHE_LINE);
+            }
+            if !matches!(action, Action::Contract(..)) && !action.is_indexed(spec) {
+                (0..lines.len()).for_each(|line| prefetch(upcoming.start.wrapping_add(line * CACHE_LINE)));
+            }
+            // SAFETY: the pipeline gave each action its room in the scratch, and the caller promises the rest.
+            unsafe {
+                match action {
+                    Action::Gather(part) => self.gather(tile, part, upcoming),
+                    Action::Scatter(part) => self.scatter(tile, part, upcoming, deferred),
+                    Action::Contract(run, sweep) => run(sweep, Prefetches::run(upcoming.start, lines.len())),
+                    Action::Pad(row, spare) => spare.clone().for_each(|point| *row.add(point) = **row),
+                    &Action::Call { points, ref inputs, ref outputs, scratch } => {
+                        let call =
+                            Call { context: bindings.context, points, inputs, outputs, scratch, simd: self.simd };
+                        spec.function.host.as_ref().expect("checked at creation").call(&call)?;
+                    }
+                    Action::Wait => {}
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// The part exists, and its packs have room for it.
+    unsafe fn gather(&self, tile: &Tile, part: &Part<T>, upcoming: Range<*const u8>) {
+        let (lanes, elements, entries) = (self.moves.lanes, tile.elements.len(), part.entries.len());
+        // SAFETY: the caller's promise.
+        unsafe {
+            match tile.spec.port(part.port).restriction.node_offsets() {
+                Some(_) => self.moves.indexed[usize::from(GATHER)](&part.indexed(tile, upcoming)),
+                None => self.moves.strided[usize::from(GATHER)](&part.staging(tile)),
+            }
+            // Spare lanes repeat an element, on which the function cannot fail.
+            let used = elements & (lanes - 1);
+            if used > 0 {
+                let last = std::slice::from_raw_parts_mut(part.packs.add((elements - used) * entries), lanes * entries);
+                last.chunks_mut(lanes).for_each(|pack| (used..lanes).for_each(|lane| pack[lane] = pack[0]));
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for [`Script::gather`], and no other thread touches the entries that this one owns.
+    unsafe fn scatter(&self, tile: &Tile, part: &Part<T>, upcoming: Range<*const u8>, deferred: &mut Deferred<T>) {
+        let (port, binding) = (tile.spec.port(part.port), tile.bindings.port(part.port));
+        let kind = usize::from(if port.is_exclusive && binding.overwrites { SCATTER } else { SCATTER_ADD });
+        // SAFETY: the caller's promise.
+        unsafe {
+            match tile.guard.filter(|_| !port.is_exclusive) {
+                Some(guard) => part.indexed(tile, upcoming).visit(self.moves.lanes, |index, slot| {
+                    let target = binding.values.cast::<T>().add(index);
+                    if guard.owns(port.vector, index) {
+                        *target = *target + *slot
+                    } else {
+                        deferred.push(target, *slot)
+                    }
+                }),
+                None if port.is_exclusive && port.restriction.node_offsets().is_none() => {
+                    self.moves.strided[kind](&part.staging(tile))
+                }
+                None => self.moves.indexed[kind](&part.indexed(tile, upcoming)),
+            }
+        }
+    }
+}
+
+impl<T> Action<T> {
+    fn is_indexed(&self, spec: &OperatorSpec) -> bool {
+        matches!(self, Self::Gather(part) | Self::Scatter(part) if spec.port(part.port).restriction.node_offsets().is_some())
+    }
+}
+
+impl<T> Part<T> {
+    fn staging(&self, tile: &Tile) -> Staging<T> {
+        let (restriction, array) =
+            (&tile.spec.port(self.port).restriction, tile.bindings.port(self.port).values.cast::<T>());
+        Staging {
+            array: array.wrapping_add(restriction.index(tile.elements.start, self.component, self.entries.start)),
+            strides: restriction.strides(),
+            elements: tile.elements.len(),
+            entries: self.entries.len(),
+            packs: self.packs,
+            ahead: self.ahead,
+        }
+    }
+
+    fn indexed<'a>(&self, tile: &Tile<'a>, upcoming: Range<*const u8>) -> Indexed<'a, T> {
+        let (port, array) = (tile.spec.port(self.port), tile.bindings.port(self.port).values.cast::<T>());
+        Indexed {
+            restriction: &port.restriction,
+            array,
+            component: self.component,
+            elements: tile.elements.clone(),
+            entries: self.entries.clone(),
+            packs: self.packs,
+            upcoming,
+        }
+    }
+}
