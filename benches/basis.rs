@@ -168,10 +168,10 @@ fn job<'a, T: Scalar>(interface: &'a Interface, case: Case, input: &[T]) -> Outc
         }
         Interface::Ceed(ceed) => {
             let vectors = [ceed.vector(input.len(), Some(input)), ceed.vector::<T>(case.output_len, None)];
-            // SAFETY: this is its signature in ceed.h.
             Box::new(InCeed {
                 case,
                 ceed,
+                // SAFETY: this is its signature in ceed.h.
                 apply: *unsafe { ceed.library.get("CeedBasisApply")? },
                 basis: null_mut(),
                 vectors,

@@ -111,6 +111,27 @@ typedef int32_t sumfact_memory;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
+// What a vector does with the caller's array.
+enum sumfact_ownership
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : int32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+  // Copy the values into the array that the vector has in that memory.
+  SUMFACT_OWNERSHIP_COPY = 0,
+  // Use the array until it is taken back or replaced, or the vector is gone.
+  SUMFACT_OWNERSHIP_BORROW = 1,
+  // Use the array and free it: with `free` on the host, and as `cudaFree` or `hipFree` would on the device.
+  SUMFACT_OWNERSHIP_OWN = 2,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum sumfact_ownership sumfact_ownership;
+#else
+typedef int32_t sumfact_ownership;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
 // What a lease allows.
 enum sumfact_access
 #if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
@@ -132,24 +153,49 @@ typedef int32_t sumfact_access;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
-// What a vector does with the caller's array.
-enum sumfact_ownership
+// How an operator takes a field to the points.
+enum sumfact_field_mode
 #if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
   : int32_t
 #endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
  {
-  // Copy the values into the array that the vector has in that memory.
-  SUMFACT_OWNERSHIP_COPY = 0,
-  // Use the array until it is taken back or replaced, or the vector is gone.
-  SUMFACT_OWNERSHIP_BORROW = 1,
-  // Use the array and free it: with `free` on the host, and as `cudaFree` or `hipFree` would on the device.
-  SUMFACT_OWNERSHIP_OWN = 2,
+  // The restriction gives the values at the points, with no basis.
+  SUMFACT_FIELD_MODE_NONE = 0,
+  // The basis gives the values, as `[component]`.
+  SUMFACT_FIELD_MODE_INTERP = 1,
+  // The basis gives the reference derivatives, as `[dimension][component]`.
+  SUMFACT_FIELD_MODE_GRAD = 2,
+  // The basis gives its quadrature weights. Only an input can have this mode.
+  SUMFACT_FIELD_MODE_WEIGHT = 3,
 };
 #ifndef __cplusplus
 #if __STDC_VERSION__ >= 202311L
-typedef enum sumfact_ownership sumfact_ownership;
+typedef enum sumfact_field_mode sumfact_field_mode;
 #else
-typedef int32_t sumfact_ownership;
+typedef int32_t sumfact_field_mode;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
+// A built-in weak form, with the coefficients a and b. All but elasticity act on each component alike.
+enum sumfact_model
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : int32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+  // The integral of a u v.
+  SUMFACT_MODEL_MASS = 0,
+  // The integral of a grad u . grad v.
+  SUMFACT_MODEL_DIFFUSION = 1,
+  // The integral of a grad u . grad v + b u v.
+  SUMFACT_MODEL_HELMHOLTZ = 2,
+  // Linear elasticity, with lambda = a and mu = b.
+  SUMFACT_MODEL_ELASTICITY = 3,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum sumfact_model sumfact_model;
+#else
+typedef int32_t sumfact_model;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
@@ -224,6 +270,10 @@ enum sumfact_error
   SUMFACT_ERROR_SYSTEM = 21,
   // A defect in this library.
   SUMFACT_ERROR_INTERNAL = 22,
+  // A pointwise function returned a failure.
+  SUMFACT_ERROR_FUNCTION = 23,
+  // The Jacobian of a mesh's element is not positive.
+  SUMFACT_ERROR_INVERTED_ELEMENT = 24,
 };
 #ifndef __cplusplus
 #if __STDC_VERSION__ >= 202311L
@@ -236,8 +286,20 @@ typedef int32_t sumfact_error;
 // A tensor-product basis. Each way of applying it is prepared when it is first used.
 typedef struct sumfact_basis sumfact_basis;
 
+// Bytes that move between host and device as a vector's entries do: the context of a pointwise function.
+typedef struct sumfact_buffer sumfact_buffer;
+
 // A backend on one device. Its vectors and bases keep it alive, so handles may be destroyed in any order.
 typedef struct sumfact_context sumfact_context;
+
+// A pointwise function.
+typedef struct sumfact_function sumfact_function;
+
+// A matrix-free operator, or a sum of them. It keeps all that it was made from alive.
+typedef struct sumfact_operator sumfact_operator;
+
+// Maps a node vector to the values of each element.
+typedef struct sumfact_restriction sumfact_restriction;
 
 // An array of one scalar type, whose values move between host and device only when needed.
 typedef struct sumfact_vector sumfact_vector;
@@ -256,6 +318,88 @@ typedef struct {
   // The quadrature points along one axis.
   size_t q;
 } sumfact_shape;
+
+// An input or output of a function.
+typedef struct {
+  // The name by which an operator sets it.
+  const char *name;
+  // Its values at one point.
+  size_t size;
+  // How it gets to the points, or from them.
+  sumfact_field_mode mode;
+} sumfact_field;
+
+// A pointwise function as the CPU calls it, in libCEED's form. There is an array [value][point] for each input and
+// output. It returns zero for success. Cast one whose arrays are of float or double.
+typedef int (*sumfact_function_pointer)(void *context, int32_t points, const void *const *inputs, void *const *outputs);
+
+// Describes a function. Members that are not needed may be zero.
+typedef struct {
+  // The inputs, in the function's order.
+  const sumfact_field *inputs;
+  // Their number.
+  size_t input_count;
+  // The outputs, in the function's order.
+  const sumfact_field *outputs;
+  // Their number.
+  size_t output_count;
+  // The number of points in a call is a multiple of this. Zero counts as one.
+  size_t vector_length;
+  // What the CPU calls.
+  sumfact_function_pointer pointer;
+  // The C or C++ file that a GPU compiles.
+  const char *source_path;
+  // The function's name in it.
+  const char *source_name;
+  // Where includes are looked for, after the including file's own folder.
+  const char *const *include_folders;
+  // Their number.
+  size_t include_folder_count;
+  // Macros, each as NAME or NAME=VALUE.
+  const char *const *defines;
+  // Their number.
+  size_t define_count;
+} sumfact_function_info;
+
+// What one of a function's fields is in an operator.
+typedef struct {
+  // The field's name.
+  const char *name;
+  // Null for the weights.
+  const sumfact_restriction *restriction;
+  // Null for the mode none.
+  const sumfact_basis *basis;
+  // A passive field's own vector. Null for the weights, and for a field of the vector that the operator is applied to.
+  sumfact_vector *vector;
+} sumfact_operand;
+
+// A material property.
+typedef struct {
+  // Its value everywhere, unless there is a vector.
+  double constant;
+  // Null, or its value at each point, as [element][point], read at every application.
+  sumfact_vector *per_point;
+} sumfact_coefficient;
+
+// A finite-element space.
+typedef struct {
+  // From the node vector to each element's nodes.
+  const sumfact_restriction *restriction;
+  // From those to the points.
+  const sumfact_basis *basis;
+} sumfact_space;
+
+// The sizes of a restriction.
+typedef struct {
+  // The elements.
+  size_t elements;
+  // The nodes, or points, of each.
+  size_t size;
+  // The components at each node.
+  size_t components;
+  // The length of the node vector.
+  size_t len;
+} sumfact_restriction_shape;
 
 // A coefficient or result, for any scalar type. For a real vector, the imaginary part is zero.
 typedef struct {
@@ -337,6 +481,27 @@ sumfact_status sumfact_basis_apply(const sumfact_basis *basis,
                                    const sumfact_vector *input,
                                    sumfact_vector *output);
 
+// Creates a buffer with no contents yet.
+sumfact_status sumfact_buffer_create(sumfact_context *context, size_t bytes, sumfact_buffer **buffer);
+
+// As sumfact_vector_destroy.
+sumfact_status sumfact_buffer_destroy(sumfact_buffer *buffer);
+
+// As sumfact_vector_set.
+sumfact_status sumfact_buffer_set(sumfact_buffer *buffer,
+                                  sumfact_memory memory,
+                                  sumfact_ownership ownership,
+                                  const void *data);
+
+// As sumfact_vector_take.
+sumfact_status sumfact_buffer_take(sumfact_buffer *buffer, sumfact_memory memory, void **data);
+
+// As sumfact_vector_get.
+sumfact_status sumfact_buffer_get(sumfact_buffer *buffer, sumfact_memory memory, sumfact_access access, void **data);
+
+// As sumfact_vector_restore.
+sumfact_status sumfact_buffer_restore(sumfact_buffer *buffer);
+
 // Opens "auto", "cpu", "cuda" or "hip", with options after a colon, as in "cuda:device=1".
 sumfact_status sumfact_context_create(const char *resource, sumfact_context **context);
 
@@ -358,6 +523,94 @@ sumfact_status sumfact_context_set_stream(sumfact_context *context, void *stream
 
 // Waits for all calls made so far.
 sumfact_status sumfact_context_synchronize(sumfact_context *context);
+
+// Creates a function on F32 or F64 values. On a GPU its source is read here, and compiled at its first use.
+// Unless its context is writable, several threads may call it at once.
+sumfact_status sumfact_function_create(sumfact_context *context,
+                                       sumfact_scalar scalar,
+                                       const sumfact_function_info *info,
+                                       sumfact_function **function);
+
+// Ends the handle. Null is accepted.
+sumfact_status sumfact_function_destroy(sumfact_function *function);
+
+// Gives the function the context that it gets from now on, in every operator, or none. Its contents may change
+// between calls. If `is_writable` is not zero, the buffer shows the function's writes afterwards, and the CPU calls
+// the function from one thread.
+sumfact_status sumfact_function_set_context(sumfact_function *function, sumfact_buffer *buffer, int is_writable);
+
+// Evaluates the function alone, with a vector [value][point] for each input and each output.
+sumfact_status sumfact_function_apply(const sumfact_function *function,
+                                      size_t points,
+                                      sumfact_vector *const *inputs,
+                                      sumfact_vector *const *outputs);
+
+// Creates an operator from a function and an operand for each of its fields.
+sumfact_status sumfact_operator_create(const sumfact_function *function,
+                                       const sumfact_operand *operands,
+                                       size_t count,
+                                       sumfact_operator **result);
+
+// Creates a built-in operator on a space. The mesh is a space at the same points, with a component for each
+// dimension; the operator follows any change to its coordinates. `coefficients` holds a, and b if the model has it.
+sumfact_status sumfact_operator_create_model(sumfact_model model,
+                                             const sumfact_coefficient *coefficients,
+                                             sumfact_space mesh,
+                                             sumfact_vector *coordinates,
+                                             sumfact_space space,
+                                             sumfact_operator **result);
+
+// Creates the sum of operators. With none, it is zero.
+sumfact_status sumfact_operator_create_composite(sumfact_operator *const *parts,
+                                                 size_t count,
+                                                 sumfact_operator **result);
+
+// Ends the handle. Null is accepted.
+sumfact_status sumfact_operator_destroy(sumfact_operator *op);
+
+// Overwrites the output and each passive output, or with SUMFACT_ADD adds to them. The input or the output may be
+// null if no field of that kind is active.
+sumfact_status sumfact_operator_apply(const sumfact_operator *op,
+                                      uint32_t flags,
+                                      const sumfact_vector *input,
+                                      sumfact_vector *output);
+
+// Writes the diagonal of an operator that is linear in its active input, or with SUMFACT_ADD adds it.
+sumfact_status sumfact_operator_diagonal(const sumfact_operator *op, uint32_t flags, sumfact_vector *output);
+
+// Prepares the kernels, and gives 1 if every part is fused and 0 if not. SUMFACT_LOG=info says why one is not.
+sumfact_status sumfact_operator_is_fused(const sumfact_operator *op, int *answer);
+
+// Creates a restriction from a copy of its offsets, which are on the host. Component c of node n of element e is at
+// offsets[e * size + n] + c * component_stride. Nodes may be repeated, or unused.
+sumfact_status sumfact_restriction_create(sumfact_context *context,
+                                          sumfact_restriction_shape shape,
+                                          size_t component_stride,
+                                          const uint32_t *offsets,
+                                          sumfact_restriction **restriction);
+
+// Creates a restriction with component c of node n of element e at n * node_stride + c * component_stride +
+// e * element_stride. Point data is read fastest with the strides 1, size and size * components.
+sumfact_status sumfact_restriction_create_strided(sumfact_context *context,
+                                                  sumfact_restriction_shape shape,
+                                                  size_t node_stride,
+                                                  size_t component_stride,
+                                                  size_t element_stride,
+                                                  sumfact_restriction **restriction);
+
+// Ends the handle. Null is accepted.
+sumfact_status sumfact_restriction_destroy(sumfact_restriction *restriction);
+
+// With no flags, copies each element's values out of a node vector, in the layout's order for nodes. With
+// SUMFACT_TRANSPOSE, sums them into a node vector, which is overwritten unless SUMFACT_ADD is given too.
+sumfact_status sumfact_restriction_apply(const sumfact_restriction *restriction,
+                                         uint32_t flags,
+                                         sumfact_layout layout,
+                                         const sumfact_vector *input,
+                                         sumfact_vector *output);
+
+// Writes how many times the elements use each entry of a node vector.
+sumfact_status sumfact_restriction_multiplicity(const sumfact_restriction *restriction, sumfact_vector *output);
 
 // Creates a vector with no values yet. Memory is allocated on each side when that side is first used.
 sumfact_status sumfact_vector_create(sumfact_context *context,

@@ -161,8 +161,8 @@ pub unsafe extern "C" fn sumfact_function_apply(
 ) -> sumfact_status {
     call(|| {
         let function = get(function, "function")?;
-        // SAFETY: see the module.
         let vectors = |list, fields: &[Field], name| {
+            // SAFETY: see the module.
             unsafe { array(list, fields.len(), name)? }
                 .iter()
                 .map(|&vector: &*mut sumfact_vector| get(vector, name))

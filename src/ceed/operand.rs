@@ -85,8 +85,8 @@ pub(super) unsafe fn with_optional_operand<T: Scalar>(
     access: Access,
     body: impl FnOnce(Option<&Vector>) -> Result<()>,
 ) -> Result<()> {
-    // SAFETY: the caller's promise.
     if exists(handle) {
+        // SAFETY: the caller's promise.
         unsafe { with_operand::<T>(ceed, handle, access, |vector| body(Some(vector))) }
     } else {
         body(None)

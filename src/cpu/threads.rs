@@ -3,8 +3,6 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use rayon::prelude::*;
-
 use crate::error::{Result, error};
 use crate::once::OnceTry;
 
@@ -69,13 +67,17 @@ impl Threads {
         let run = |part| work(part, start(part)..start(part + 1));
         let (pool, process) = self.pool.get_or_try(|| {
             let builder =
-                rayon::ThreadPoolBuilder::new().num_threads(self.count).thread_name(|i| format!("sumfact-{i}"));
+                rayon::ThreadPoolBuilder::new().num_threads(self.count - 1).thread_name(|i| format!("sumfact-{i}"));
             let pool =
                 builder.build().map_err(|cause| error!(System, "cannot start {} threads: {cause}", self.count))?;
             Ok((pool, std::process::id()))
         })?;
         match *process == std::process::id() {
-            true => pool.install(|| (0..parts).into_par_iter().with_max_len(1).for_each(run)),
+            // The caller takes a part, which spares two wake-ups.
+            true => pool.in_place_scope(|scope| {
+                (1..parts).for_each(|part| scope.spawn(move |_| run(part)));
+                run(0)
+            }),
             false => (0..parts).for_each(run),
         }
         Ok(())

@@ -100,10 +100,12 @@ impl<T: Real, const N: usize> Number for Lanes<T, N> {
 
 /// `N` points of a call, from `first`. The sizes are checked again, since the physics may not do as it did when traced.
 struct Points<'a, T> {
-    call: &'a Call<'a>,
+    inputs: &'a [*const u8],
+    outputs: &'a [*mut u8],
     input_sizes: &'a [usize],
     output_sizes: &'a [usize],
     parameters: &'a [T],
+    points: usize,
     first: usize,
 }
 
@@ -112,9 +114,7 @@ impl<T: Real, const N: usize> Point<Lanes<T, N>> for Points<'_, T> {
     fn input(&self, field: usize, index: usize) -> Lanes<T, N> {
         assert!(index < self.input_sizes[field]);
         // SAFETY: the field has this value, for a multiple of `N` points.
-        unsafe {
-            self.call.inputs[field].cast::<T>().add(index * self.call.points + self.first).cast::<Lanes<T, N>>().read()
-        }
+        unsafe { self.inputs[field].cast::<T>().add(index * self.points + self.first).cast::<Lanes<T, N>>().read() }
     }
 
     #[inline(always)]
@@ -127,11 +127,7 @@ impl<T: Real, const N: usize> Point<Lanes<T, N>> for Points<'_, T> {
         assert!(index < self.output_sizes[field]);
         // SAFETY: as for an input.
         unsafe {
-            self.call.outputs[field]
-                .cast::<T>()
-                .add(index * self.call.points + self.first)
-                .cast::<Lanes<T, N>>()
-                .write(value)
+            self.outputs[field].cast::<T>().add(index * self.points + self.first).cast::<Lanes<T, N>>().write(value)
         }
     }
 }
@@ -154,24 +150,31 @@ impl<P: Physics, T: Real, const N: usize> HostFunction for Vectorised<P, T, N> {
         #[inline(always)]
         fn run<T: Real, const N: usize>(
             physics: &impl Physics,
-            call: &Call,
-            [inputs, outputs]: &[Vec<usize>; 2],
+            points: usize,
+            inputs: &[*const u8],
+            outputs: &[*mut u8],
+            input_sizes: &[usize],
+            output_sizes: &[usize],
             parameters: &[T],
         ) {
-            for first in (0..call.points).step_by(N) {
+            for block in 0..points / N {
+                let first = block * N;
                 physics.evaluate::<Lanes<T, N>>(&mut Points {
-                    call,
-                    input_sizes: inputs,
-                    output_sizes: outputs,
+                    inputs,
+                    outputs,
+                    input_sizes,
+                    output_sizes,
                     parameters,
+                    points,
                     first,
                 });
             }
         }
+        let (&Call { points, inputs, outputs, .. }, [input_sizes, output_sizes]) = (call, &self.sizes);
         with_isa!(call.simd, S => vectorized(
             S::detect().expect("the backend detected it"),
             #[inline(always)]
-            || run::<T, N>(&self.physics, call, &self.sizes, parameters),
+            || run::<T, N>(&self.physics, points, inputs, outputs, input_sizes, output_sizes, parameters),
         ));
         Ok(())
     }

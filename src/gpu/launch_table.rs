@@ -147,10 +147,6 @@ impl LaunchTable {
         self.rule.max_threads.min(device.max_threads)
     }
 
-    pub(super) fn stage_bytes(&self) -> usize {
-        0
-    }
-
     pub(super) fn shape(&self, case: LaunchCase) -> LaunchShape {
         self.measured.get(&case).copied().unwrap_or_else(|| self.rule(case))
     }

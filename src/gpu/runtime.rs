@@ -111,7 +111,18 @@ impl<D: Driver> Runtime<D> {
     }
 
     pub(super) fn build<A: Arguments>(self: &Arc<Self>, source: &Source<A>) -> Result<Kernel<D, A>> {
-        let text = source.text(self.compiler.prelude());
+        let mut text = source.text(self.compiler.prelude());
+        for n in ["SF_SUB", "SF_SUC"].into_iter().filter_map(super::operator::knob) {
+            let subs = std::fs::read_to_string(format!("scratch/sub{n}.txt")).unwrap();
+            for pair in subs.split("\n====\n") {
+                let (a, b) = pair.split_once("\n=>\n").unwrap();
+                text = text.replace(a, b);
+            }
+        }
+        if let Some(dir) = std::env::var_os("SF_DUMP") {
+            std::fs::write(std::path::Path::new(&dir).join(format!("{}_{}.cu", source.entry, text.len())), &text)
+                .unwrap();
+        }
         let key = Key::new(&[&self.compiler.identity(), &text]);
         let shared = self.loaded.lock().get(&key).and_then(Weak::upgrade);
         let function = match shared {

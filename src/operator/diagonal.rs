@@ -4,10 +4,10 @@
 //! tensor product of the entrywise products B∘B, B∘G and G∘G. Each of those is the transposed interp or grad of a
 //! derived basis, so the diagonal is itself an operator, and is fused like any other.
 
-use std::fmt::Write;
 use std::sync::Arc;
 
 use super::fused::PerField;
+use super::linearised::{Linearised, Probe};
 use super::part::Part;
 use super::probing::Probing;
 use super::{Operand, run};
@@ -15,130 +15,12 @@ use crate::basis::Basis;
 use crate::error::{Result, ensure};
 use crate::once::OnceTry;
 use crate::restriction::Restriction;
-use crate::scalar::{Scalar, ScalarType};
-use crate::spec::{
-    Call, DeviceFunction, Field, FieldMode, FunctionSpec, HostFunction, IndexSet, RestrictionSpec, Signature,
-};
+use crate::spec::{Field, FieldMode, FunctionSpec, HostFunction, IndexSet, RestrictionSpec, Signature};
 use crate::vector::Vector;
 
 pub(super) enum Diagonal {
     Factorised(Arc<Part>),
-    Probed(Probing),
-}
-
-/// A field's index, and a value's index in it.
-type Entry = (usize, usize);
-
-/// Sets one active input value to 1, and adds some of the function's outputs to outputs of the diagonal's.
-struct Probe {
-    input: Entry,
-    sums: Vec<(Entry, Entry)>,
-}
-
-/// The diagonal's function: it takes the passive inputs, and calls the operator's once for each probe.
-struct Linearised {
-    inner: Arc<FunctionSpec>,
-    /// For each of the inner inputs, its index among the passive ones.
-    passive: Vec<Option<usize>>,
-    probes: Vec<Probe>,
-    output_sizes: Vec<usize>,
-}
-
-impl Linearised {
-    /// # Safety
-    /// As for [`HostFunction::call`], with `T` the function's type.
-    unsafe fn evaluate<T: Scalar>(&self, call: &Call) -> Result<()> {
-        let (inner, points, mut free) = (&self.inner.signature, call.points, call.scratch.cast::<T>());
-        // SAFETY: the scratch has room for all inner fields, and each row is one value's points in one array.
-        unsafe {
-            let row = |array: *const u8, index: usize| {
-                std::slice::from_raw_parts_mut(array.cast::<T>().cast_mut().add(index * points), points)
-            };
-            let mut take = |field: &Field| {
-                free = free.add(field.size * points);
-                free.sub(field.size * points).cast::<u8>()
-            };
-            let inputs: PerField<*const u8> = (inner.inputs.iter().zip(&self.passive))
-                .map(|(field, passive)| match passive {
-                    Some(index) => call.inputs[*index],
-                    None => {
-                        let array = take(field);
-                        array.write_bytes(0, field.size * points * size_of::<T>());
-                        array.cast_const()
-                    }
-                })
-                .collect();
-            let outputs: PerField<*mut u8> = inner.outputs.iter().map(take).collect();
-            for (array, size) in call.outputs.iter().zip(&self.output_sizes) {
-                array.write_bytes(0, size * points * size_of::<T>());
-            }
-            let (host, scratch) = (self.inner.host.as_ref().expect("checked at creation"), free.cast());
-            for Probe { input: (field, index), sums } in &self.probes {
-                row(inputs[*field], *index).fill(T::one());
-                host.call(&Call { inputs: &inputs, outputs: &outputs, scratch, ..*call })?;
-                row(inputs[*field], *index).fill(T::zero());
-                for (from, to) in sums {
-                    let terms = row(outputs[from.0], from.1);
-                    row(call.outputs[to.0], to.1).iter_mut().zip(terms).for_each(|(sum, term)| *sum = *sum + *term);
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn source(&self, DeviceFunction { text, name }: &DeviceFunction) -> DeviceFunction {
-        let (signature, lanes) = (&self.inner.signature, self.inner.vector_length);
-        let mut text = format!(
-            "{text}\n#line 1 \"diagonal\"\n\
-             CEED_QFUNCTION(sf_diagonal)(void *sf_context, CeedInt, const CeedScalar *const *sf_in, CeedScalar *const *sf_out) {{\n"
-        );
-        let each_lane = format!("for (int sf_lane = 0; sf_lane < {lanes}; sf_lane++)");
-        let at = |array: &str, (field, index): Entry| format!("{array}[{field}][{} + sf_lane]", index * lanes);
-        for (field, size) in self.output_sizes.iter().enumerate() {
-            let _ = writeln!(text, "  for (int sf_i = 0; sf_i < {}; sf_i++) sf_out[{field}][sf_i] = 0;", size * lanes);
-        }
-        for Probe { input, sums } in &self.probes {
-            text += "  {\n";
-            let mut local = |name: String, field: &Field| {
-                let _ = writeln!(text, "    CeedScalar {name}[{}] = {{}};", field.size * lanes);
-                name
-            };
-            let inputs = signature.inputs.iter().zip(&self.passive).enumerate();
-            let inputs: Vec<String> = inputs
-                .map(|(index, (field, passive))| {
-                    passive.map_or_else(|| local(format!("sf_unit{index}"), field), |index| format!("sf_in[{index}]"))
-                })
-                .collect();
-            let outputs: Vec<String> = signature
-                .outputs
-                .iter()
-                .enumerate()
-                .map(|(index, field)| local(format!("sf_result{index}"), field))
-                .collect();
-            let _ = writeln!(text, "    {each_lane} sf_unit{}[{} + sf_lane] = 1;", input.0, input.1 * lanes);
-            let _ = writeln!(text, "    const CeedScalar *sf_inputs[] = {{{}}};", inputs.join(", "));
-            let _ = writeln!(text, "    CeedScalar *sf_results[] = {{{}}};", outputs.join(", "));
-            let _ = writeln!(text, "    {name}(sf_context, {lanes}, sf_inputs, sf_results);");
-            for &(from, to) in sums {
-                let _ = writeln!(text, "    {each_lane} {} += {};", at("sf_out", to), at("sf_results", from));
-            }
-            text += "  }\n";
-        }
-        DeviceFunction { text: text + "  return 0;\n}\n", name: "sf_diagonal".to_owned() }
-    }
-}
-
-impl HostFunction for Linearised {
-    fn scratch_values(&self) -> usize {
-        self.inner.signature.values() + self.inner.host.as_ref().map_or(0, |host| host.scratch_values())
-    }
-
-    unsafe fn call(&self, call: &Call) -> Result<()> {
-        // SAFETY: the requirements are this method's.
-        unsafe {
-            if self.inner.scalar == ScalarType::F32 { self.evaluate::<f32>(call) } else { self.evaluate::<f64>(call) }
-        }
-    }
+    Probed(Box<Probing>),
 }
 
 /// The 1D matrices of a derived basis, as the number of derivative factors in its interp and in its grad.
@@ -163,7 +45,7 @@ fn only_diagonals_meet(a: &RestrictionSpec, b: &RestrictionSpec, is_same: bool) 
     Ok((0..a.shape().elements).all(|element| {
         indices.clear();
         indices.extend(a.indices(element));
-        let is_distinct = indices.iter().fold(true, |all, &index| seen.insert(index) && all);
+        let is_distinct = indices.iter().all(|&index| seen.insert(index));
         let is_clear = if is_same { is_distinct } else { b.indices(element).all(|index| !seen.contains(index)) };
         indices.iter().for_each(|&index| seen.remove(index));
         is_clear
@@ -192,11 +74,40 @@ impl Active<'_> {
         active.filter_map(describe).collect()
     }
 
+    fn dim(&self) -> usize {
+        self.basis.map_or(0, |basis| basis.spec().shape().dim)
+    }
+
     fn axes(&self) -> Vec<Option<usize>> {
-        match (self.mode, self.basis) {
-            (FieldMode::Grad, Some(basis)) => (0..basis.spec().shape().dim).map(Some).collect(),
-            _ => vec![None],
-        }
+        if self.mode == FieldMode::Grad { (0..self.dim()).map(Some).collect() } else { vec![None] }
+    }
+}
+
+/// The outputs of the diagonal's function, as they are found.
+#[derive(Default)]
+struct Outputs {
+    /// For each: the first input with its restriction and basis, its derived basis, and its mode.
+    keys: Vec<(usize, Derived, FieldMode)>,
+    fields: Vec<Field>,
+    operands: Vec<Operand>,
+}
+
+impl Outputs {
+    /// The index of an output, which is added if it is new.
+    fn find(&mut self, space: &Active, matrices: Derived, mode: FieldMode) -> usize {
+        let key @ (_, _, mode) = (space.index, matrices, space.basis.map_or(FieldMode::None, |_| mode));
+        self.keys.iter().position(|other| *other == key).unwrap_or_else(|| {
+            // Outputs with the very same basis share their contractions.
+            let sibling = self.keys.iter().position(|other| (other.0, other.1) == (space.index, matrices));
+            let derive = |basis: &Basis| basis.context().basis(basis.spec().entrywise_products(matrices));
+            let basis = sibling.map_or_else(|| space.basis.map(derive), |index| self.operands[index].basis.clone());
+            let size =
+                space.restriction.spec().shape().components * if mode == FieldMode::Grad { space.dim() } else { 1 };
+            self.operands.push(Operand { basis, ..Operand::active(space.restriction) });
+            self.fields.push(Field { name: "diagonal".to_owned(), size, mode });
+            self.keys.push(key);
+            self.keys.len() - 1
+        })
     }
 }
 
@@ -215,13 +126,7 @@ impl Diagonal {
                 operands.push(operand.clone());
             }
         }
-        // For each output of the diagonal's function: the first input with its restriction and basis, and its derived basis.
-        let (mut keys, mut bases, mut probes): (
-            Vec<(usize, Derived, FieldMode)>,
-            Vec<((usize, Derived), Basis)>,
-            Vec<Probe>,
-        ) = Default::default();
-        let mut checked = Vec::new();
+        let (mut found, mut probes, mut checked) = (Outputs::default(), Vec::<Probe>::new(), Vec::new());
         for (input, output) in inputs.iter().flat_map(|input| outputs.iter().map(move |output| (input, output))) {
             let same_restriction = |a: &Active, b: &Active| a.restriction.spec() == b.restriction.spec();
             let same_space =
@@ -232,34 +137,17 @@ impl Diagonal {
             if is_same && !same_space(input, output)
                 || !checked.contains(&pair) && !only_diagonals_meet(from, to, is_same)?
             {
-                return Ok(Self::Probed(Probing::new(part)?));
+                return Ok(Self::Probed(Box::new(Probing::new(part))));
             }
             checked.push(pair);
             if !is_same {
                 continue;
             }
-            let space = inputs.iter().find(|other| same_space(other, input)).map_or(input.index, |first| first.index);
-            let (dim, components) = (input.basis.map_or(0, |basis| basis.spec().shape().dim), from.shape().components);
+            let space = inputs.iter().find(|other| same_space(other, input)).unwrap_or(input);
+            let components = from.shape().components;
             for (a, b) in input.axes().into_iter().flat_map(|a| output.axes().into_iter().map(move |b| (a, b))) {
-                let (matrices, mode, stacked) = product(dim, a, b);
-                let key = (space, matrices, if input.basis.is_some() { mode } else { FieldMode::None });
-                if !keys.contains(&key) {
-                    if let Some(basis) =
-                        input.basis.filter(|_| bases.iter().all(|(other, _)| *other != (space, matrices)))
-                    {
-                        bases.push((
-                            (space, matrices),
-                            function.context.basis(basis.spec().entrywise_products(matrices)),
-                        ));
-                    }
-                    let basis =
-                        bases.iter().find(|(other, _)| *other == (space, matrices)).map(|(_, basis)| basis.clone());
-                    operands.push(Operand { basis, ..Operand::active(input.restriction) });
-                    let size = components * if key.2 == FieldMode::Grad { dim } else { 1 };
-                    derived.outputs.push(Field { name: "diagonal".to_owned(), size, mode: key.2 });
-                    keys.push(key);
-                }
-                let target = keys.iter().position(|other| *other == key).expect("it was just added");
+                let (matrices, mode, stacked) = product(input.dim(), a, b);
+                let target = found.find(space, matrices, mode);
                 for component in 0..components {
                     let value = |axis: Option<usize>| axis.unwrap_or(0) * components + component;
                     let (entry, sum) =
@@ -272,6 +160,8 @@ impl Diagonal {
             }
         }
 
+        derived.outputs = found.fields;
+        operands.extend(found.operands);
         let output_sizes = derived.outputs.iter().map(|field| field.size).collect();
         let linearised = Arc::new(Linearised { inner: function.spec.clone(), passive, probes, output_sizes });
         let device = function.spec.device.as_ref().map(|device| linearised.source(device));
@@ -294,7 +184,7 @@ pub(super) fn assemble(parts: &[Arc<Part>], output: &Vector, adds: bool) -> Resu
             "the operator maps {columns} entries to {rows}; only a square one has a diagonal"
         );
         output.check_operand(&part.function.context, part.function.spec.scalar, rows, "output")?;
-        match &**part.diagonal.get_or_try(|| Diagonal::new(part).map(Box::new))? {
+        match part.diagonal.get_or_try(|| Diagonal::new(part))? {
             Diagonal::Factorised(part) => factorised.push(part.clone()),
             Diagonal::Probed(probing) => probed.push(probing.diagonal(output.len())?),
         }

@@ -3,6 +3,7 @@
 mod builder;
 mod diagonal;
 mod fused;
+mod linearised;
 mod models;
 mod part;
 mod pointwise;

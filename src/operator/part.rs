@@ -57,7 +57,7 @@ pub(super) struct Part {
     pub(super) slots: [Vec<Slot>; 2],
     routes: [Vec<Route>; 2],
     plan: OnceLock<Plan>,
-    pub(super) diagonal: OnceLock<Box<Diagonal>>,
+    pub(super) diagonal: OnceLock<Diagonal>,
 }
 
 fn route(fields: &[Field], operands: &[Operand]) -> (Vec<Slot>, Vec<Route>) {

@@ -21,14 +21,14 @@ pub(super) struct Probing {
 }
 
 impl Probing {
-    pub(super) fn new(part: &Part) -> Result<Self> {
+    pub(super) fn new(part: &Part) -> Self {
         log!(Info, "a diagonal is found by probing, since its element matrices meet it off their own diagonals");
         let restrictions = part
             .operands
             .iter()
             .map(|operand| operand.restriction.as_ref().filter(|_| operand.is_active()).map(|own| own.spec().clone()));
         let copy = Part::new(part.function.clone(), part.operands.clone(), part.elements, part.points, part.may_fuse);
-        Ok(Self { part: copy, restrictions: restrictions.collect() })
+        Self { part: copy, restrictions: restrictions.collect() }
     }
 
     /// The diagonal, in a new vector of that length.

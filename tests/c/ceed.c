@@ -1,39 +1,5 @@
 // The plugin against libCEED's reference backend, registered by a call: ceed LIBRARY RESOURCE
-#include <ceed.h>
-#include <ceed/backend.h>
-#include <sumfact.h>
-
-#include "check.h"
-
-#define TOLERANCE (2000 * CEED_EPSILON)
-#define OK(call) CHECK((call) == 0)
-
-static Ceed ceed, reference;
-static CeedMemType memory;
-
-static CeedVector random_vector(Ceed owner, CeedSize length) {
-  CeedVector vector;
-  CeedScalar *array;
-  OK(CeedVectorCreate(owner, length, &vector));
-  OK(CeedVectorGetArrayWrite(vector, CEED_MEM_HOST, &array));
-  for (CeedSize i = 0; i < length; i++) array[i] = random_value();
-  OK(CeedVectorRestoreArray(vector, &array));
-  return vector;
-}
-
-static double entry(CeedVector vector, CeedSize index) {
-  const CeedScalar *array;
-  OK(CeedVectorGetArrayRead(vector, CEED_MEM_HOST, &array));
-  const double value = array[index];
-  OK(CeedVectorRestoreArrayRead(vector, &array));
-  return value;
-}
-
-static void fails_with(int status, const char *words) {
-  const char *message;
-  CeedGetErrorMessage(ceed, &message);
-  if (status == 0 || !strstr(message, words)) fprintf(stderr, "expected \"%s\", got %d: %s\n", words, status, message), exit(1);
-}
+#include "ceed_check.h"
 
 // Where our resource keeps the value that a CPU backend keeps at `index`.
 static CeedSize ours(CeedSize index, CeedSize elements, CeedSize size) {
@@ -148,12 +114,7 @@ int main(int argc, char **argv) {
   CHECK(!strstr(resource, "sumfact"));
   OK(CeedDestroy(&reference));
 
-  OK(CeedInit("/cpu/self/ref/serial", &reference));
-  OK(CeedInit(argv[2], &ceed));
-  OK(CeedSetErrorHandler(ceed, CeedErrorStore));
-  OK(CeedGetPreferredMemType(ceed, &memory));
-  CHECK(memory == (strncmp(argv[2], "/gpu", 4) ? CEED_MEM_HOST : CEED_MEM_DEVICE));
-
+  open_both(argv[2]);
   for (CeedInt dim = 1; dim <= 3; dim++) {
     const Ceed owner = dim == 2 ? reference : ceed;
     compare_basis(owner, dim, 3, 2, CEED_EVAL_WEIGHT, CEED_NOTRANSPOSE);

@@ -1,11 +1,12 @@
 //! The host's own device pointers, streams and graphs.
 
 use sumfact::ScalarType::F64;
-use sumfact::{Access, ErrorKind, Memory, Norm, Ownership, Stream, Vector};
+use sumfact::{Access, ErrorKind, FieldMode, Memory, Norm, Ownership, Stream, Vector};
 
 use crate::Subject;
 use crate::basis::{GRAD, INTERP, check, lagrange};
 use crate::data::{download, random, refused, shape, upload};
+use crate::problem::{Case, Field};
 
 crate::suite!(&Subject:
     the_hosts_device_arrays,
@@ -13,6 +14,7 @@ crate::suite!(&Subject:
     pointers_of_the_wrong_kind,
     work_follows_the_hosts_stream,
     graphs_replay_on_new_values,
+    graphs_replay_operators,
     what_a_capture_cannot_record,
 );
 
@@ -121,6 +123,20 @@ fn graphs_replay_on_new_values(subject: &Subject) {
     }
 }
 
+fn graphs_replay_operators(subject: &Subject) {
+    let (stream, u) = (use_new_stream(subject), Field::active(FieldMode::Interp, 1, 2));
+    let problem = Case::new(2, 2, subject.scaled(1_500_000, 3000), &[u, Field::data(1)], &[u]).on(&subject.context);
+    let operator = problem.builder.clone().build().unwrap();
+    let [x, y] = [0, 1].map(|seed| upload(&subject.context, F64, &random(seed, problem.len)));
+    operator.apply(&x, &y).unwrap();
+    let replay = subject.host().capture(stream, &mut || operator.apply(&x, &y).unwrap());
+    for values in [2, 3].map(|seed| random(seed, problem.len)) {
+        x.copy_from_slice(&values).unwrap();
+        replay();
+        problem.assert_close(&y, &problem.result(&values), "a replay");
+    }
+}
+
 fn what_a_capture_cannot_record(subject: &Subject) {
     let (stream, basis) = (use_new_stream(subject), lagrange(subject, F64, shape(3, 1, 3, 4)));
     let (on_host, x) = (subject.context.vector_from(&[1.0; 27]).unwrap(), subject.context.vector(F64, 64).unwrap());
@@ -143,11 +159,45 @@ fn what_a_capture_cannot_record(subject: &Subject) {
 }
 
 pub mod large {
-    use sumfact::{BasisTask, Layout, Modes};
+    use std::sync::Arc;
+
+    use sumfact::ScalarType::F32;
+    use sumfact::{BasisTask, Layout, Modes, Number, Operand, Operator, Physics, Point, RestrictionSpec, Signature};
 
     use super::*;
 
-    crate::suite!(&Subject: more_than_2_to_the_31_entries);
+    crate::suite!(&Subject: more_than_2_to_the_31_entries, point_data_past_2_to_the_31);
+
+    /// Gives component c its input times c + 1.
+    struct Ramp;
+
+    impl Physics for Ramp {
+        fn evaluate<R: Number>(&self, point: &mut impl Point<R>) {
+            (0..5).for_each(|c| point.set_output(0, c, point.input(0, c) * (c + 1) as f64));
+        }
+    }
+
+    fn point_data_past_2_to_the_31(subject: &Subject) {
+        let (context, elements, basis) = (&subject.context, 1 << 20, lagrange(subject, F32, shape(3, 5, 1, 8)));
+        let [constants, points] =
+            [1, 512].map(|size| context.restriction(RestrictionSpec::contiguous(elements, size, 5).unwrap()).unwrap());
+        let data = Arc::new(context.vector(F32, points.spec().values()).unwrap());
+        let (sparse, dense) = (
+            (FieldMode::Interp, Operand::active(&constants).with_basis(&basis)),
+            (FieldMode::None, Operand::passive(&points, &data)),
+        );
+        let [spread, collect] = [[&sparse, &dense], [&dense, &sparse]].map(|[from, to]| {
+            let function = context
+                .physics(F32, Signature::default().input("from", 5, from.0).output("to", 5, to.0), Ramp)
+                .unwrap();
+            Operator::builder(&function).field("from", from.1.clone()).field("to", to.1.clone()).build().unwrap()
+        });
+        let values: Vec<f64> = (0..5 * elements).map(|index| (index % 997) as f64).collect();
+        let x = upload(context, F32, &values);
+        data.fill(f64::NAN).and_then(|()| spread.apply(&x, None)).and_then(|()| collect.apply(None, &x)).unwrap();
+        let expected = values.iter().enumerate().map(|(index, value)| value * 512.0 * (index % 5 + 1).pow(2) as f64);
+        assert!(download(&x).into_iter().eq(expected));
+    }
 
     fn more_than_2_to_the_31_entries(subject: &Subject) {
         let (basis, elements) = (lagrange(subject, F64, shape(3, 5, 2, 8)), 1 << 20);

@@ -40,7 +40,8 @@ impl Emulated {
             max_threads: machine.limits.threads,
             max_shared_bytes: machine.limits.shared_bytes,
             max_blocks: machine.limits.blocks,
-            multiprocessors: 4,
+            multiprocessors: 1,
+            staging_cache_bytes: Some(32 << 10),
         };
         Self { machine, capabilities }
     }

@@ -8,16 +8,18 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use sumfact::ScalarType::F64;
 use sumfact::gpu::{Compiler, KernelCache};
-use sumfact::{Access, BasisTask, Context, ErrorKind, Layout, Memory, Modes, Ownership, Quadrature, Result};
+use sumfact::{Access, BasisTask, Context, ErrorKind, FieldMode, Layout, Memory, Modes, Ownership, Quadrature, Result};
 
 use crate::basis::{GRAD, INTERP, check};
 use crate::data::{download, refused, shape};
 use crate::emulated::{Checking, Emulated, H100};
 use crate::emulator::{Counts, Limits, Machine};
+use crate::problem::{Case, Field};
 
 crate::suite!(&Arc<Machine>:
     values_move_only_when_needed,
     a_warm_call_only_launches,
+    a_fused_operator_keeps_no_element_values,
     nothing_is_left_on_the_device,
     exhausted_memory_loses_nothing,
     host_pointers_never_reach_a_kernel,
@@ -89,6 +91,22 @@ fn a_warm_call_only_launches(machine: &Arc<Machine>) {
     basis(&context).apply(GRAD, 50, Some(&input), &output).unwrap();
     assert_eq!((machine.counts(), count.load(Ordering::Relaxed)), (before, 1));
     assert_eq!(machine.bytes_in_use(), 8 * (input.len() + output.len()));
+}
+
+fn a_fused_operator_keeps_no_element_values(machine: &Arc<Machine>) {
+    let (count, u) = (Arc::default(), Field::active(FieldMode::Grad, 1, 2));
+    let context = Emulated::context(machine, Watched(Arc::clone(&count), str::to_owned), None);
+    let problem = Case::new(2, 3, 3000, &[u, Field::data(1)], &[u]).on(&context);
+    let (operator, x) = (problem.builder.build().unwrap(), context.vector_from(&vec![1.0; problem.len]).unwrap());
+    let y = context.vector(F64, problem.len).unwrap();
+    let run = || operator.apply(&x, &y).and_then(|()| operator.diagonal(&y)).unwrap();
+    run();
+    let (before, compiled) = (machine.counts(), count.load(Ordering::Relaxed));
+    run();
+    assert_eq!((machine.counts(), count.load(Ordering::Relaxed)), (before, compiled));
+    // The two kernels zero their output in stages, for which each lists its pages.
+    let (vectors, offsets, pages) = (8 * (2 * problem.len + 3000 * 9), 4 * 3000 * 4, 4 * problem.len.div_ceil(256));
+    assert_eq!(machine.bytes_in_use(), vectors + offsets + 2 * pages);
 }
 
 fn nothing_is_left_on_the_device(machine: &Arc<Machine>) {

@@ -9,15 +9,17 @@ use std::sync::Arc;
 use super::plan::knob;
 use crate::backend::Device;
 use crate::error::Result;
+use crate::gpu::Driver;
 use crate::gpu::runtime::{Kernel, Runtime, Scratch};
 use crate::gpu::source::{Source, arguments};
-use crate::gpu::{Driver, LaunchTable};
 use crate::spec::{IndexSet, Memory, OperatorSpec};
 
 pub(super) const TEMPLATES: &str = include_str!("../kernels/clearing.cuh");
 /// The values in a page.
 pub(super) const PAGE: usize = 256;
 const THREADS: usize = 128;
+/// A stage zeroes one such share of the cache.
+const CACHE_SHARES: usize = 8;
 /// A stage has at least this many blocks for each multiprocessor, so that its start and end count for little.
 const MIN_BLOCKS_EACH: usize = 16;
 
@@ -78,18 +80,15 @@ fn divide(
 
 impl<D: Driver> Clearing<D> {
     /// The stages for the longest output that elements share, if they are worth having.
-    pub(super) fn new(
-        runtime: &Arc<Runtime<D>>,
-        table: &LaunchTable,
-        spec: &OperatorSpec,
-        tile_elements: usize,
-    ) -> Result<Option<Self>> {
+    pub(super) fn new(runtime: &Arc<Runtime<D>>, spec: &OperatorSpec, tile_elements: usize) -> Result<Option<Self>> {
         let shared = spec.outputs.iter().enumerate().filter(|(_, port)| !port.is_exclusive);
         let Some((len, port)) = shared.map(|(index, port)| (port.restriction.shape().len, index)).max() else {
             return Ok(None);
         };
         let (scalar, pages) = (spec.function.scalar, len.div_ceil(PAGE));
-        let stage_pages = knob("SF_STAGE").map_or(table.stage_bytes(), |kb| kb << 10) / (PAGE * scalar.size());
+        let stage_pages = knob("SF_STAGE")
+            .map_or(runtime.driver.capabilities().staging_cache_bytes.unwrap_or(0) / CACHE_SHARES, |kb| kb << 10)
+            / (PAGE * scalar.size());
         if stage_pages == 0 || pages < 2 * stage_pages || u32::try_from(pages).is_err() || runtime.is_capturing() {
             return Ok(None);
         }
@@ -123,6 +122,8 @@ impl<D: Driver> Clearing<D> {
         let (pages, count) = (self.pages.pointer.cast_const(), self.stages[0].pages.start);
         // SAFETY: the list has this many pages, and the kernel stays below `len`.
         unsafe { self.opener.launch(count.div_ceil(2), ClearArguments { pages, count, vector, len: self.len })? };
-        self.stages.iter().try_for_each(|stage| launch(stage, pages as usize + stage.pages.start * size_of::<u32>()))
+        let address =
+            |own: &Range<usize>| if own.is_empty() { 0 } else { pages as usize + own.start * size_of::<u32>() };
+        self.stages.iter().try_for_each(|stage| launch(stage, address(&stage.pages)))
     }
 }

@@ -57,7 +57,7 @@ pub(super) fn kernel<D: Driver>(runtime: &Arc<Runtime<D>>, table: &LaunchTable, 
     };
     let (mut workspace, mut clearing) = (None, None);
     if plan.fits_shared {
-        clearing = Clearing::new(runtime, table, spec, plan.elements)?;
+        clearing = Clearing::new(runtime, spec, plan.elements)?;
     } else {
         let block_bytes = plan.size * spec.function.scalar.size();
         let blocks = (WORKSPACE_BYTES / block_bytes).clamp(1, spec.elements.div_ceil(plan.elements));
