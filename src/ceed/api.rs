@@ -62,7 +62,7 @@ enum Fallback {
 }
 
 macro_rules! api {
-    ($($field:ident = $symbol:literal ($($argument:ty),*);)*) => {
+    ($($field:ident = $symbol:literal $(| $older:literal)? ($($argument:ty),*);)*) => {
         pub(super) struct Api {
             $(pub(super) $field: unsafe extern "C" fn($($argument),*) -> c_int,)*
             /// Main still reports 0.12, so this goes by its symbols.
@@ -96,7 +96,7 @@ macro_rules! api {
                     let request = |name| library.symbol::<*const Request>(name).map(|request| *request);
                     let list = |name: &str| library.symbol(&format!("CeedGetJit{name}")).ok().zip(library.symbol(&format!("CeedRestoreJit{name}")).ok());
                     Ok(Self {
-                        $($field: library.symbol($symbol)?,)*
+                        $($field: library.symbol($symbol)$(.or_else(|_| library.symbol($older)))??,)*
                         is_version_1: newer.is_ok(),
                         no_vector: *library.symbol::<*const CeedVector>("CEED_VECTOR_NONE")?,
                         active_vector: *library.symbol::<*const CeedVector>("CEED_VECTOR_ACTIVE")?,
@@ -185,6 +185,8 @@ api! {
     operator_field_vector = "CeedOperatorFieldGetVector"(Pointer, *mut CeedVector);
     operator_field_basis = "CeedOperatorFieldGetBasis"(Pointer, *mut CeedBasis);
     operator_field_restriction = "CeedOperatorFieldGetElemRestriction"(Pointer, *mut CeedElemRestriction);
+    composite_count = "CeedOperatorCompositeGetNumSub" | "CeedCompositeOperatorGetNumSub"(CeedOperator, *mut i32);
+    composite_parts = "CeedOperatorCompositeGetSubList" | "CeedCompositeOperatorGetSubList"(CeedOperator, *mut *const CeedOperator);
     operator_fallback = "CeedOperatorGetFallback"(CeedOperator, *mut CeedOperator);
     operator_apply = "CeedOperatorApply"(CeedOperator, CeedVector, CeedVector, Request);
     operator_apply_add = "CeedOperatorApplyAdd"(CeedOperator, CeedVector, CeedVector, Request);

@@ -6,6 +6,8 @@
 
 mod api;
 mod basis;
+mod claims;
+mod composite;
 mod context;
 mod function;
 mod operand;
@@ -119,6 +121,7 @@ unsafe fn install<T: Scalar>(plugin: Plugin, ceed: Ceed) -> Result<()> {
         (c"QFunctionCreate", function::create::<T> as _),
         (c"QFunctionContextCreate", context::create as _),
         (c"OperatorCreate", operator::create::<T> as _),
+        (c"CompositeOperatorCreate", composite::create::<T> as _),
     ];
     // SAFETY: these are the signatures in ceed-impl.h.
     unsafe { ceed.install(plugin, &callbacks) }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::Plugin;
 use super::api::{Ceed, CeedVector, Handle, Object, api, check, query};
+use super::claims::Claim;
 use super::vector::Adapted;
 use crate::error::{Result, ensure};
 use crate::{Access, Context, Memory, Ownership, Scalar, Vector};
@@ -72,6 +73,7 @@ pub(super) unsafe fn with_operand<T: Scalar>(
         let Some(vector) = native(ceed, handle) else {
             return with_host_array::<T>(&ceed.data::<Plugin>().context, handle, access, body);
         };
+        let _claim = (access == Access::ReadWrite).then(|| Claim::on(vector));
         body(vector)?;
         if access != Access::Read && vector.is_written() { announce_write(handle) } else { Ok(()) }
     }

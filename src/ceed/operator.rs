@@ -1,11 +1,11 @@
-//! `CeedOperator`. libCEED itself sums a composite, from the callbacks of its parts.
+//! `CeedOperator`.
 
 use std::ffi::{c_int, c_void};
 use std::ptr::null;
 use std::sync::OnceLock;
 
 use super::api::{
-    CeedBasis, CeedElemRestriction, CeedOperator, CeedQFunction, CeedVector, Handle, Object, api, check, destroy,
+    Ceed, CeedBasis, CeedElemRestriction, CeedOperator, CeedQFunction, CeedVector, Handle, Object, api, check, destroy,
     items, query,
 };
 use super::operand::{announce_write, native, with_optional_operand};
@@ -13,11 +13,43 @@ use super::{basis, function, restriction};
 use crate::error::{ErrorKind, Result};
 use crate::log::log;
 use crate::once::OnceTry;
-use crate::{Access, FieldMode, Operand, Operator, Scalar};
+use crate::{Access, FieldMode, Operand, Operator, Scalar, Vector};
 
-struct Native {
-    operator: Operator,
-    passive_outputs: Vec<CeedVector>,
+pub(super) struct Native {
+    pub(super) operator: Operator,
+    pub(super) passive_outputs: Vec<CeedVector>,
+    /// Whether it is no composite.
+    pub(super) is_single: bool,
+}
+
+impl Native {
+    /// # Safety
+    /// The `Ceed` is the operator's, and the other arguments are a callback's.
+    pub(super) unsafe fn apply<T: Scalar, const ADD: bool>(
+        &self,
+        ceed: Ceed,
+        input: CeedVector,
+        output: CeedVector,
+        request: *mut *mut c_void,
+    ) -> Result<()> {
+        let apply = |input: Option<&Vector>, output: Option<&Vector>| match (input, output) {
+            _ if !ADD => self.operator.apply(input, output),
+            // libCEED reads all inputs before it adds to any output.
+            (Some(input), Some(output)) if std::ptr::eq(input, output) && self.is_single => {
+                let copy = input.context().vector(T::TYPE, input.len())?;
+                copy.copy_from(input).and_then(|()| self.operator.apply_add(&copy, output))
+            }
+            _ => self.operator.apply_add(input, output),
+        };
+        // SAFETY: the caller's promise.
+        unsafe {
+            api().complete(request);
+            with_optional_operand::<T>(ceed, output, if ADD { Access::ReadWrite } else { Access::Write }, |output| {
+                with_optional_operand::<T>(ceed, input, Access::Read, |input| apply(input, output))
+            })?;
+        }
+        self.passive_outputs.iter().try_for_each(|&vector| announce_write(vector))
+    }
 }
 
 /// Made at first use, when the fields are final. `None` if a part of the operator is another backend's.
@@ -55,7 +87,7 @@ unsafe fn operand(handle: CeedOperator, field: *mut c_void, mode: FieldMode) -> 
         if mode != FieldMode::Weight {
             let restriction =
                 CeedElemRestriction::borrow(|restriction| (api.operator_field_restriction)(field, restriction))?;
-            let Some(restriction::Adapted::Native(restriction)) =
+            let Some(restriction::Adapted::Native { restriction, .. }) =
                 (restriction.ceed() == ceed).then(|| restriction.data())
             else {
                 return Ok(None);
@@ -89,7 +121,7 @@ unsafe fn translate<T: Scalar>(handle: CeedOperator, pointwise: CeedQFunction) -
             .fields()
             .zip(operands)
             .fold(Operator::builder(function), |builder, (field, (operand, _))| builder.field(&field.name, operand));
-        Ok(Some(Native { operator: builder.build()?, passive_outputs }))
+        Ok(Some(Native { operator: builder.build()?, passive_outputs, is_single: true }))
     }
 }
 
@@ -97,11 +129,21 @@ unsafe fn translate<T: Scalar>(handle: CeedOperator, pointwise: CeedQFunction) -
 ///
 /// # Safety
 /// The handle is one of ours, and the result does not outlive it.
-unsafe fn current<'a, T: Scalar>(handle: CeedOperator) -> Result<Option<&'a Native>> {
+pub(super) unsafe fn current<'a, T: Scalar>(handle: CeedOperator) -> Result<Option<&'a Native>> {
     // SAFETY: the caller's promise.
     unsafe {
         let pointwise = CeedQFunction::borrow(|function| (api().operator_function)(handle, function))?;
-        let make = || if pointwise.ceed() == handle.ceed() { translate::<T>(handle, pointwise) } else { Ok(None) };
+        let make = || {
+            let native = if pointwise.ceed() == handle.ceed() { translate::<T>(handle, pointwise)? } else { None };
+            if native.is_none() {
+                log!(
+                    Info,
+                    "an operator runs on libCEED's reference backend, as a basis is not a tensor product, a restriction is \
+                     oriented, or a part is another backend's"
+                );
+            }
+            Ok(native)
+        };
         match handle.data::<Adapted>().0.get_or_try(make)? {
             Some(native) => Ok(function::current::<T>(pointwise)?.map(|_| native)),
             None => Ok(None),
@@ -109,12 +151,24 @@ unsafe fn current<'a, T: Scalar>(handle: CeedOperator) -> Result<Option<&'a Nati
     }
 }
 
+/// The vectors of any backend's operator's outputs, with the sentinel for the active ones.
+///
+/// # Safety
+/// The handle is alive, and is no composite.
+pub(super) unsafe fn output_vectors(handle: CeedOperator) -> Result<Vec<CeedVector>> {
+    let (api, mut count, mut fields) = (api(), 0, null());
+    // SAFETY: the caller's promise. The operator keeps its fields' vectors alive.
+    unsafe {
+        check((api.operator_fields)(handle, &mut 0, &mut null(), &mut count, &mut fields))?;
+        items(fields, count)
+            .iter()
+            .map(|&field| CeedVector::borrow(|vector| (api.operator_field_vector)(field, vector)))
+            .collect()
+    }
+}
+
 /// The same operator on libCEED's reference backend.
 fn fallback(handle: CeedOperator) -> Result<CeedOperator> {
-    log!(
-        Debug,
-        "an operator runs on libCEED's reference backend, as a basis is not a tensor product, a restriction is oriented, or a part is another backend's"
-    );
     // SAFETY: the handle is alive, and owns the result.
     query(Handle::NULL, |fallback| unsafe { (api().operator_fallback)(handle, fallback) })
 }
@@ -135,22 +189,12 @@ unsafe extern "C" fn apply<T: Scalar, const ADD: bool>(
                 request,
             ))
         };
-        let Some(Native { operator, passive_outputs }) = current::<T>(handle)? else { return delegate() };
-        api().complete(request);
-        let outcome = with_optional_operand::<T>(
-            handle.ceed(),
-            output,
-            if ADD { Access::ReadWrite } else { Access::Write },
-            |output| {
-                with_optional_operand::<T>(handle.ceed(), input, Access::Read, |input| {
-                    if ADD { operator.apply_add(input, output) } else { operator.apply(input, output) }
-                })
-            },
-        );
-        match outcome {
-            // libCEED reads all inputs before it adds to any output.
-            Err(error) if ADD && error.kind() == ErrorKind::Overlap => delegate(),
-            outcome => outcome.and_then(|()| passive_outputs.iter().try_for_each(|&vector| announce_write(vector))),
+        match current::<T>(handle)?.map(|native| native.apply::<T, ADD>(handle.ceed(), input, output, request)) {
+            Some(Err(error)) if ADD && error.kind() == ErrorKind::Overlap => {
+                log!(Debug, "an operator runs on libCEED's reference backend, as it adds to one of its inputs");
+                delegate()
+            }
+            outcome => outcome.unwrap_or_else(delegate),
         }
     })
 }

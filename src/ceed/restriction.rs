@@ -10,14 +10,15 @@ use super::operand::{with_host_array, with_operand};
 use super::vector::memory;
 use crate::boundary::Numbered;
 use crate::error::{Result, ensure};
-use crate::{Access, Layout, Ownership, Restriction, RestrictionShape, RestrictionSpec, Scalar};
+use crate::{Access, Buffer, Layout, Ownership, Restriction, RestrictionShape, RestrictionSpec, Scalar};
 
 const ORIENTED: c_int = 2;
 const CURL_ORIENTED: c_int = 3;
 const STRIDED: c_int = 4;
 
 pub(super) enum Adapted {
-    Native(Restriction),
+    /// With the array of offsets that it was given to own, which the host may go on reading.
+    Native { restriction: Restriction, _given: Option<Buffer> },
     /// The delegate's oriented restriction, and its unsigned and unoriented forms.
     Oriented([CeedElemRestriction; 3]),
 }
@@ -81,15 +82,21 @@ pub(super) unsafe extern "C" fn create<T: Scalar>(
         let [elements, size, components] = sizes.map(|value| count(value as isize, "a size"));
         let shape =
             RestrictionShape { elements: elements?, size: size?, components: components?, len: count(len, "l_size")? };
+        let mut owned = None;
         let spec = if kind != STRIDED {
             // The buffer frees an array that was given to us, and fetches one from the device.
             let (given, memory) = (context.buffer(shape.offset_count()? * size_of::<u32>())?, memory(context, number)?);
             let is_owned = Ownership::checked(mode, "the copy mode")? == Ownership::Own;
             given.set_pointer(memory, if is_owned { Ownership::Own } else { Ownership::Borrow }, offsets)?;
+            let offsets = given.to_vec::<u32>()?;
+            if let Some(index) = offsets.iter().position(|offset| offset.cast_signed() < 0) {
+                count(offsets[index].cast_signed() as isize, &format!("offsets[{index}]"))?;
+            }
+            owned = is_owned.then_some(given);
             RestrictionSpec::offsets(
                 shape,
                 if shape.components > 1 { count(stride as isize, "comp_stride")? } else { 0 },
-                given.to_vec::<u32>()?,
+                offsets,
             )?
         } else if query(false, |answer| (api.restriction_has_backend_strides)(handle, answer))? {
             api.restriction_set_node_layout.map_or(Ok(()), |set| check(set(handle, &own_order)))?;
@@ -99,7 +106,7 @@ pub(super) unsafe extern "C" fn create<T: Scalar>(
                 .map(|stride| count(stride as isize, "a stride"));
             RestrictionSpec::strided(shape, [node?, component?, element?])?
         };
-        handle.install(Adapted::Native(context.restriction(spec)?), &callbacks[..6])
+        handle.install(Adapted::Native { restriction: context.restriction(spec)?, _given: owned }, &callbacks[..6])
     })
 }
 
@@ -113,7 +120,7 @@ unsafe extern "C" fn apply<T: Scalar, const FORM: usize>(
     // SAFETY: see the module.
     handle.respond(c"CeedElemRestrictionApply", || unsafe {
         let restriction = match handle.data::<Adapted>() {
-            Adapted::Native(restriction) => restriction,
+            Adapted::Native { restriction, .. } => restriction,
             Adapted::Oriented(forms) => {
                 return check((api().restriction_apply)(forms[FORM], transposed, input, output, request));
             }
@@ -145,7 +152,7 @@ unsafe extern "C" fn apply_to_element<T: Scalar>(
     // SAFETY: see the module.
     handle.respond(c"CeedElemRestrictionApplyBlock", || unsafe {
         let spec = match handle.data::<Adapted>() {
-            Adapted::Native(restriction) => restriction.spec(),
+            Adapted::Native { restriction, .. } => restriction.spec(),
             Adapted::Oriented([own, ..]) => {
                 return check((api().restriction_apply_block)(*own, element, transposed, input, output, request));
             }
@@ -183,7 +190,9 @@ unsafe extern "C" fn get_array<const ARRAY: usize>(
     // SAFETY: see the module. The delegate's arrays last as long as its restriction.
     handle.respond(c"CeedElemRestrictionGetOffsets", || unsafe {
         let found: Result<*const c_void> = match handle.data::<Adapted>() {
-            Adapted::Native(restriction) => Ok(restriction.offsets(memory(restriction.context(), number)?)?.cast()),
+            Adapted::Native { restriction, .. } => {
+                Ok(restriction.offsets(memory(restriction.context(), number)?)?.cast())
+            }
             Adapted::Oriented([own, ..]) => {
                 let api = api();
                 let (get, restore) = [

@@ -31,6 +31,12 @@ impl<T> Shared<T> {
     }
 }
 
+/// The items of one of several even parts.
+pub(super) fn share(items: usize, parts: usize, part: usize) -> Range<usize> {
+    let start = |part: usize| items / parts * part + part.min(items % parts);
+    start(part)..start(part + 1)
+}
+
 impl Drop for Threads {
     fn drop(&mut self) {
         // In a child, a lock of the pool's may be held by a thread that does not exist.
@@ -63,8 +69,7 @@ impl Threads {
             work(0, 0..items);
             return Ok(());
         }
-        let start = |part: usize| items / parts * part + part.min(items % parts);
-        let run = |part| work(part, start(part)..start(part + 1));
+        let run = |part| work(part, share(items, parts, part));
         let (pool, process) = self.pool.get_or_try(|| {
             let builder =
                 rayon::ThreadPoolBuilder::new().num_threads(self.count - 1).thread_name(|i| format!("sumfact-{i}"));

@@ -2,10 +2,11 @@
 //!
 //! The result is one text, so the kernel cache sees every included file, and each vendor's compiler the same ones.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
+use super::directives::{code_of, is_guarded, scan};
 use crate::error::{Result, ensure, error};
 use crate::spec::DeviceFunction;
 
@@ -65,86 +66,22 @@ fn quoted(text: &[u8]) -> String {
     format!("\"{}\"", String::from_utf8_lossy(text).chars().map(escape).collect::<String>())
 }
 
-/// A line without its comments, given whether it starts inside one.
-fn code_of(line: &str, in_comment: &mut bool) -> String {
-    let (mut code, mut quote, mut letters) = (String::new(), None, line.chars().peekable());
-    while let Some(letter) = letters.next() {
-        match (letter, quote) {
-            ('*', _) if *in_comment && letters.next_if_eq(&'/').is_some() => *in_comment = false,
-            _ if *in_comment => {}
-            ('/', None) if letters.next_if_eq(&'/').is_some() => break,
-            ('/', None) if letters.next_if_eq(&'*').is_some() => {
-                *in_comment = true;
-                code.push(' ');
-            }
-            ('\\', Some(_)) => code.extend([letter].into_iter().chain(letters.next())),
-            _ => {
-                if matches!(letter, '"' | '\'') && quote.is_none_or(|open| open == letter) {
-                    quote = quote.xor(Some(letter));
-                }
-                code.push(letter);
-            }
-        }
-    }
-    code
-}
-
-/// A line of a file, and its directive's name and rest if it is one.
-struct Line<'a> {
-    text: &'a str,
-    directive: Option<(String, String)>,
-    /// Whether a comment is open before it, and after it.
-    in_comment: [bool; 2],
-    is_blank: bool,
-}
-
-fn scan(text: &str) -> Vec<Line<'_>> {
-    let (mut in_comment, mut is_continued) = (false, false);
-    let scan_line = |text| {
-        let before = in_comment;
-        let code = code_of(text, &mut in_comment);
-        let rest = code.trim().strip_prefix('#').filter(|_| !is_continued).map(str::trim_start);
-        let directive = rest
-            .map(|rest| rest.split_at(rest.find(|letter: char| !letter.is_ascii_alphabetic()).unwrap_or(rest.len())));
-        is_continued = text.ends_with('\\');
-        let directive = directive.map(|(name, rest)| (name.to_owned(), rest.trim().to_owned()));
-        Line { text, directive, in_comment: [before, in_comment], is_blank: code.trim().is_empty() }
-    };
-    text.lines().map(scan_line).collect()
-}
-
-impl Line<'_> {
-    fn is(&self, name: &str) -> Option<&str> {
-        self.directive.as_ref().filter(|(found, _)| found == name).map(|(_, rest)| rest.as_str())
-    }
-
-    /// How the line changes the number of open conditionals.
-    fn nesting(&self) -> isize {
-        isize::from(["if", "ifdef", "ifndef"].iter().any(|name| self.is(name).is_some()))
-            - isize::from(self.is("endif").is_some())
-    }
-}
-
-/// Whether one `#ifndef` and its `#define` enclose the whole file.
-fn is_guarded(lines: &[Line]) -> bool {
-    let code: Vec<&Line> = lines.iter().filter(|line| !line.is_blank).collect();
-    let [first, second, inner @ .., _] = &code[..] else { return false };
-    let mut depth = 1;
-    first
-        .is("ifndef")
-        .is_some_and(|guard| second.is("define").and_then(|rest| rest.split_whitespace().next()) == Some(guard))
-        && inner.iter().all(|line| {
-            depth += line.nesting();
-            depth > 1 || depth == 1 && line.is("else").or(line.is("elif")).is_none()
-        })
+/// What an `#include` stands for.
+enum Target {
+    File(PathBuf),
+    Provided,
+    /// Why there is none. This is no error if a conditional skips it.
+    Missing(String),
 }
 
 struct Expansion<'a> {
     folders: &'a [PathBuf],
     text: String,
     open: Vec<PathBuf>,
-    /// Files that count once, and certainly have.
-    done: HashSet<PathBuf>,
+    /// Files that count once, and certainly have if the current line is compiled.
+    done: Vec<PathBuf>,
+    /// The file that each macro names, unless it has been defined in several ways.
+    macros: HashMap<String, Option<String>>,
     /// A number for the guard of each file with `#pragma once`.
     numbers: HashMap<PathBuf, usize>,
 }
@@ -158,8 +95,50 @@ impl Expansion<'_> {
             .find(|path| path.is_file())
     }
 
-    /// `is_certain` says that no conditional can skip this inclusion.
-    fn expand(&mut self, path: &Path, is_certain: bool) -> Result<()> {
+    fn define(&mut self, name: &str, value: &str) {
+        let known = self.macros.entry(name.to_owned()).or_insert_with(|| Some(value.to_owned()));
+        known.take_if(|known| known != value);
+    }
+
+    fn resolve(&self, operand: &str, from: &Path) -> Target {
+        let operand = self.macros.get(operand).and_then(Option::as_deref).unwrap_or(operand);
+        let (is_quoted, Some(name)) =
+            (operand.starts_with('"'), operand.strip_prefix(['"', '<']).and_then(|rest| rest.strip_suffix(['"', '>'])))
+        else {
+            return Target::Missing(format!("cannot tell which file the macro {} names", quoted(operand.as_bytes())));
+        };
+        match self.find(Path::new(name), from.parent().filter(|_| is_quoted)) {
+            // The host's own headers may be in an include folder, but are not for a GPU.
+            found
+                if PROVIDED.contains(&name)
+                    && (found.is_none() || !is_quoted || name.starts_with("ceed") || name.starts_with("sumfact")) =>
+            {
+                Target::Provided
+            }
+            Some(path) => Target::File(path),
+            None => Target::Missing(format!("cannot find the include file {}", quoted(name.as_bytes()))),
+        }
+    }
+
+    /// Answers each `__has_include`, since the compiler sees none of the files.
+    fn answer_queries(&self, mut line: &str, from: &Path) -> String {
+        let mut answered = String::new();
+        while let Some((before, rest)) = line.split_once("__has_include")
+            && let Some((operand, after)) =
+                rest.trim_start().strip_prefix('(').and_then(|rest| rest.split_once(')')).or(Some(("", rest)))
+        {
+            answered += before;
+            answered += match self.resolve(operand.trim(), from) {
+                _ if operand.is_empty() => "__has_include",
+                Target::Missing(_) => " 0 ",
+                _ => " 1 ",
+            };
+            line = after;
+        }
+        answered + line
+    }
+
+    fn expand(&mut self, path: &Path) -> Result<()> {
         let failure = |cause| error!(System, "cannot read the source file {path:?}: {cause}");
         let identity = path.canonicalize().map_err(failure)?;
         if self.done.contains(&identity) || self.open.contains(&identity) {
@@ -177,8 +156,8 @@ impl Expansion<'_> {
         let lines = scan(contents.trim_start_matches('\u{feff}'));
 
         let (is_once, is_guarded) = (lines.iter().any(|line| line.is("pragma") == Some("once")), is_guarded(&lines));
-        if is_certain && (is_once || is_guarded) {
-            self.done.insert(identity.clone());
+        if is_once || is_guarded {
+            self.done.push(identity.clone());
         }
         if is_once {
             let count = self.numbers.len();
@@ -186,27 +165,36 @@ impl Expansion<'_> {
             let _ = writeln!(self.text, "#ifndef SF_ONCE_{number}\n#define SF_ONCE_{number}");
         }
         self.open.push(identity);
-        let (name, mut depth) = (quoted(path.as_os_str().as_encoded_bytes()), -isize::from(is_guarded));
+        // For each open conditional, how many files were done before it.
+        let (name, mut marks) = (quoted(path.as_os_str().as_encoded_bytes()), Vec::new());
         let _ = writeln!(self.text, "#line 1 {name}");
         // A skipped group hides the `#line` that ends an expansion in it, so each conditional is followed by one.
         let mut has_expanded = false;
         for (number, line) in (2..).zip(&lines) {
-            depth += line.nesting();
-            let target = line
-                .is("include")
-                .filter(|rest| rest.len() > 2 && rest.starts_with(['"', '<']) && rest.ends_with(['"', '>']));
-            let is_replaced = target.is_some() || line.is("pragma") == Some("once");
+            let ends_group = ["else", "elif", "endif"].iter().any(|name| line.is(name).is_some());
+            if let Some(&mark) = marks.last().filter(|_| ends_group && marks.len() > usize::from(is_guarded)) {
+                self.done.truncate(mark);
+            }
+            marks.resize(marks.len().saturating_add_signed(line.nesting()), self.done.len());
+            if let Some((name, value)) = line.is("define").and_then(|rest| rest.split_once(char::is_whitespace)) {
+                self.define(name, value.trim());
+            }
+            let is_replaced = line.is("include").is_some() || line.is("pragma") == Some("once");
             if is_replaced {
                 self.text += if line.in_comment[0] { "*/" } else { "" };
-                if let Some(target) = target {
-                    self.include(target, path, is_certain && depth == 0)?;
+                match line.is("include").map(|operand| self.resolve(operand, path)) {
+                    Some(Target::File(included)) => {
+                        self.text.push('\n');
+                        self.expand(&included)?;
+                    }
+                    Some(Target::Missing(reason)) => _ = write!(self.text, "#error {reason}"),
+                    Some(Target::Provided) | None => {}
                 }
                 has_expanded = true;
             } else {
-                self.text += line.text;
+                self.text += &self.answer_queries(line.text, path);
             }
-            let ends_group =
-                ["else", "elif", "endif"].iter().any(|name| line.is(name).is_some()) && !line.text.ends_with('\\');
+            let ends_group = ends_group && !line.text.ends_with('\\');
             if is_replaced || has_expanded && ends_group && !line.in_comment[1] {
                 let _ = write!(self.text, "\n#line {number} {name}\n{}", if line.in_comment[1] { "/*" } else { "" });
             } else {
@@ -216,24 +204,6 @@ impl Expansion<'_> {
         self.open.pop();
         // The blank line ends a last line that is continued.
         self.text += if is_once { "\n#endif\n" } else { "\n" };
-        Ok(())
-    }
-
-    fn include(&mut self, target: &str, from: &Path, is_certain: bool) -> Result<()> {
-        let name = &target[1..target.len() - 1];
-        let found = self.find(Path::new(name), from.parent().filter(|_| target.starts_with('"')));
-        // libCEED's own headers are found in its source root, but are not for a GPU.
-        if PROVIDED.contains(&name) && (found.is_none() || name.starts_with("ceed") || name.starts_with("sumfact")) {
-            return Ok(());
-        }
-        match found {
-            Some(path) => {
-                self.text.push('\n');
-                self.expand(&path, is_certain)?;
-            }
-            // This is no error if a conditional skips it.
-            None => _ = write!(self.text, "#error cannot find the include file {}", quoted(name.as_bytes())),
-        }
         Ok(())
     }
 }
@@ -265,7 +235,13 @@ impl SourceFile {
             folders: &self.include_folders,
             text,
             open: Vec::new(),
-            done: HashSet::new(),
+            done: Vec::new(),
+            macros: self
+                .defines
+                .iter()
+                .filter_map(|define| define.split_once('='))
+                .map(|(name, value)| (name.to_owned(), Some(value.to_owned())))
+                .collect(),
             numbers: HashMap::new(),
         };
         let path = expansion.find(&self.path, Some(Path::new(""))).ok_or_else(|| {
@@ -277,7 +253,7 @@ impl SourceFile {
                 self.include_folders
             )
         })?;
-        expansion.expand(&path, true)?;
+        expansion.expand(&path)?;
         Ok(DeviceFunction { text: expansion.text, name: self.name.clone() })
     }
 }

@@ -1,5 +1,6 @@
 //! Pointwise functions: physics written in Rust, or a C function with its source.
 
+mod directives;
 mod include;
 mod lanes;
 mod physics;
@@ -39,7 +40,11 @@ pub struct CFunction {
     pub vector_length: usize,
 }
 
-struct Foreign(CFunctionPointer);
+struct Foreign {
+    pointer: CFunctionPointer,
+    /// The size of each output at one point.
+    output_bytes: Vec<usize>,
+}
 
 impl HostFunction for Foreign {
     unsafe fn call(&self, call: &Call) -> Result<()> {
@@ -48,8 +53,12 @@ impl HostFunction for Foreign {
             .try_into()
             .map_err(|_| error!(SizeOverflow, "an element has too many points for a C function"))?;
         // SAFETY: `Context::c_function` requires that the function suits these arrays.
-        let status =
-            unsafe { self.0(call.context.cast(), points, call.inputs.as_ptr().cast(), call.outputs.as_ptr().cast()) };
+        let status = unsafe {
+            // A function may leave an output unset, or add to it.
+            (call.outputs.iter().zip(&self.output_bytes))
+                .for_each(|(array, bytes)| array.write_bytes(0, bytes * call.points));
+            (self.pointer)(call.context.cast(), points, call.inputs.as_ptr().cast(), call.outputs.as_ptr().cast())
+        };
         ensure!(status == 0, Function, "the pointwise function returned {status}");
         Ok(())
     }
@@ -107,7 +116,16 @@ impl Context {
         );
         let missing = |what| error!(NullArgument, "the {} backend needs the function's {what}", self.backend_name());
         let (host, device): (Option<Arc<dyn HostFunction>>, Option<DeviceFunction>) = match self.memory() {
-            Memory::Host => (Some(Arc::new(Foreign(function.pointer.ok_or_else(|| missing("pointer"))?))), None),
+            Memory::Host => {
+                let output_bytes = signature.outputs.iter().map(|field| field.size * scalar.size()).collect();
+                (
+                    Some(Arc::new(Foreign {
+                        pointer: function.pointer.ok_or_else(|| missing("pointer"))?,
+                        output_bytes,
+                    })),
+                    None,
+                )
+            }
             Memory::Device => (None, Some(function.source.as_ref().ok_or_else(|| missing("source file"))?.load()?)),
         };
         Ok(self.function(FunctionSpec { scalar, signature, vector_length, context_bytes: 0, host, device }))
@@ -149,11 +167,6 @@ impl Function {
     /// Evaluates the function alone. Each vector is `[value][point]`, whatever its field's mode.
     pub fn apply(&self, points: usize, inputs: &[&Vector], outputs: &[&Vector]) -> Result<()> {
         self.pointwise.apply(self, points, inputs, outputs)
-    }
-
-    /// Compiles what [`Function::apply`] will need.
-    pub(crate) fn prepare(&self, points: usize) -> Result<()> {
-        self.pointwise.kernel(self, points).map(drop)
     }
 
     /// Refuses a context that a call could not use.

@@ -47,6 +47,12 @@ impl Operand {
         self.restriction.is_some() && self.vector.is_none()
     }
 
+    /// Whether the two have equal restrictions and equal bases.
+    pub(super) fn has_space_of(&self, other: &Self) -> bool {
+        self.restriction.as_ref().map(Restriction::spec) == other.restriction.as_ref().map(Restriction::spec)
+            && self.basis.as_ref().map(Basis::spec) == other.basis.as_ref().map(Basis::spec)
+    }
+
     /// Checks the operand against its field, and gives its elements, if it has any, and its points.
     fn check(&self, function: &Function, Field { size, mode, .. }: &Field) -> Result<(Option<usize>, usize)> {
         let parts = [

@@ -15,12 +15,13 @@ use crate::basis::Basis;
 use crate::error::{Result, ensure};
 use crate::once::OnceTry;
 use crate::restriction::Restriction;
-use crate::spec::{Field, FieldMode, FunctionSpec, HostFunction, IndexSet, RestrictionSpec, Signature};
+use crate::spec::{Field, FieldMode, FunctionSpec, HostFunction, Signature};
 use crate::vector::Vector;
 
-pub(super) enum Diagonal {
-    Factorised(Arc<Part>),
-    Probed(Box<Probing>),
+pub(super) struct Diagonal {
+    /// Sums the element matrices' own diagonals, between each space and itself.
+    factorised: Arc<Part>,
+    rest: Option<Probing>,
 }
 
 /// The 1D matrices of a derived basis, as the number of derivative factors in its interp and in its grad.
@@ -39,23 +40,11 @@ fn product(dim: usize, a: Option<usize>, b: Option<usize>) -> (Derived, FieldMod
     }
 }
 
-/// Whether the diagonal of the element matrices is all that reaches the operator's diagonal, between these two.
-fn only_diagonals_meet(a: &RestrictionSpec, b: &RestrictionSpec, is_same: bool) -> Result<bool> {
-    let (mut seen, mut indices) = (IndexSet::new(a.shape().len)?, Vec::new());
-    Ok((0..a.shape().elements).all(|element| {
-        indices.clear();
-        indices.extend(a.indices(element));
-        let is_distinct = indices.iter().all(|&index| seen.insert(index));
-        let is_clear = if is_same { is_distinct } else { b.indices(element).all(|index| !seen.contains(index)) };
-        indices.iter().for_each(|&index| seen.remove(index));
-        is_clear
-    }))
-}
-
 /// An active field.
 struct Active<'a> {
     index: usize,
     mode: FieldMode,
+    operand: &'a Operand,
     restriction: &'a Restriction,
     basis: Option<&'a Basis>,
 }
@@ -67,6 +56,7 @@ impl Active<'_> {
             Some(Active {
                 index,
                 mode: field.mode,
+                operand,
                 restriction: operand.restriction.as_ref()?,
                 basis: operand.basis.as_ref(),
             })
@@ -112,7 +102,7 @@ impl Outputs {
 }
 
 impl Diagonal {
-    fn new(part: &Part) -> Result<Self> {
+    fn new(part: &Part, len: usize) -> Result<Self> {
         let (function, signature) = (&part.function, part.function.signature());
         let (input_operands, output_operands) = part.operands.split_at(signature.inputs.len());
         let (inputs, outputs) =
@@ -126,25 +116,11 @@ impl Diagonal {
                 operands.push(operand.clone());
             }
         }
-        let (mut found, mut probes, mut checked) = (Outputs::default(), Vec::<Probe>::new(), Vec::new());
-        for (input, output) in inputs.iter().flat_map(|input| outputs.iter().map(move |output| (input, output))) {
-            let same_restriction = |a: &Active, b: &Active| a.restriction.spec() == b.restriction.spec();
-            let same_space =
-                |a: &Active, b: &Active| same_restriction(a, b) && a.basis.map(Basis::spec) == b.basis.map(Basis::spec);
-            let (from, to, is_same) =
-                (input.restriction.spec(), output.restriction.spec(), same_restriction(input, output));
-            let pair = (Arc::as_ptr(from), Arc::as_ptr(to));
-            if is_same && !same_space(input, output)
-                || !checked.contains(&pair) && !only_diagonals_meet(from, to, is_same)?
-            {
-                return Ok(Self::Probed(Box::new(Probing::new(part))));
-            }
-            checked.push(pair);
-            if !is_same {
-                continue;
-            }
-            let space = inputs.iter().find(|other| same_space(other, input)).unwrap_or(input);
-            let components = from.shape().components;
+        let (mut found, mut probes) = (Outputs::default(), Vec::<Probe>::new());
+        let pairs = inputs.iter().flat_map(|input| outputs.iter().map(move |output| (input, output)));
+        for (input, output) in pairs.filter(|(input, output)| input.operand.has_space_of(output.operand)) {
+            let space = inputs.iter().find(|other| other.operand.has_space_of(input.operand)).unwrap_or(input);
+            let components = input.restriction.spec().shape().components;
             for (a, b) in input.axes().into_iter().flat_map(|a| output.axes().into_iter().map(move |b| (a, b))) {
                 let (matrices, mode, stacked) = product(input.dim(), a, b);
                 let target = found.find(space, matrices, mode);
@@ -168,7 +144,8 @@ impl Diagonal {
         let host = function.spec.host.as_ref().map(|_| linearised as Arc<dyn HostFunction>);
         let elements = if derived.outputs.is_empty() { 0 } else { part.elements };
         let function = function.derive(FunctionSpec { signature: derived, host, device, ..*function.spec });
-        Ok(Self::Factorised(Arc::new(Part::new(function, operands, elements, part.points, part.may_fuse))))
+        let factorised = Arc::new(Part::new(function, operands, elements, part.points, part.may_fuse));
+        Ok(Self { factorised, rest: Probing::new(part, len)? })
     }
 }
 
@@ -184,10 +161,9 @@ pub(super) fn assemble(parts: &[Arc<Part>], output: &Vector, adds: bool) -> Resu
             "the operator maps {columns} entries to {rows}; only a square one has a diagonal"
         );
         output.check_operand(&part.function.context, part.function.spec.scalar, rows, "output")?;
-        match part.diagonal.get_or_try(|| Diagonal::new(part))? {
-            Diagonal::Factorised(part) => factorised.push(part.clone()),
-            Diagonal::Probed(probing) => probed.push(probing.diagonal(output.len())?),
-        }
+        let diagonal = part.diagonal.get_or_try(|| Diagonal::new(part, rows))?;
+        factorised.push(diagonal.factorised.clone());
+        probed.extend(diagonal.rest.as_ref().map(|rest| rest.terms(output.len())).transpose()?);
     }
     run(&factorised, None, Some(output), adds)?;
     probed.iter().try_for_each(|diagonal| output.axpy(1.0, diagonal))

@@ -165,7 +165,7 @@ impl Part {
     pub(super) fn prepare(&self) -> Result<()> {
         match self.plan()? {
             Plan::Fused(kernel) | Plan::Ordered { kernel, .. } => kernel.upload(),
-            Plan::Unfused { .. } => self.function.prepare(self.elements * self.points),
+            Plan::Unfused { stages, .. } => stages.lock().prepare(&self.function),
             Plan::Empty => Ok(()),
         }
     }

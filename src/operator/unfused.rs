@@ -1,5 +1,6 @@
 //! An operator as separate restrictions, bases and a function, through vectors of element and point values.
 
+use super::Pointwise;
 use super::fused::{PerField, Route, Target};
 use crate::error::Result;
 use crate::function::Function;
@@ -20,6 +21,7 @@ pub(super) struct Unfused {
     outputs: Vec<Stage>,
     elements: usize,
     points: usize,
+    pointwise: Pointwise,
 }
 
 impl Stage {
@@ -60,7 +62,13 @@ impl Unfused {
             outputs: stages(outputs, &signature.outputs)?,
             elements,
             points,
+            pointwise: Pointwise::default(),
         })
+    }
+
+    /// Compiles the function.
+    pub(super) fn prepare(&self, function: &Function) -> Result<()> {
+        self.pointwise.kernel(function, self.elements * self.points).map(drop)
     }
 
     pub(super) fn apply(&self, function: &Function, inputs: &[&Vector], outputs: &[Target]) -> Result<()> {
@@ -74,7 +82,7 @@ impl Unfused {
         }
         let [sources, results] = [&self.inputs, &self.outputs]
             .map(|stages| stages.iter().map(|stage| &stage.at_points).collect::<PerField<_>>());
-        function.apply(self.elements * self.points, &sources, &results)?;
+        self.pointwise.apply(function, self.elements * self.points, &sources, &results)?;
         for stage @ Stage { route, at_points, .. } in &self.outputs {
             if let Some(basis) = &route.basis {
                 basis.apply(stage.task(true), self.elements, Some(at_points), stage.restricted())?;

@@ -187,6 +187,16 @@ impl Vector {
         [Memory::Host, Memory::Device].map(|memory| Some(state.storage(memory)?.pointer.addr()))
     }
 
+    /// The addresses of the first `len` entries, in each memory that has an array.
+    pub(crate) fn extents(&self, len: usize) -> impl Iterator<Item = std::ops::Range<usize>> + use<> {
+        let bytes = len * self.scalar.size();
+        self.addresses()
+            .into_iter()
+            .flatten()
+            .filter(move |_| bytes > 0)
+            .map(move |start| start..start.saturating_add(bytes))
+    }
+
     /// The start of each pair of arrays in which the first `len` entries meet the first `other_len` of `other`.
     fn overlaps(&self, len: usize, other: &Self, other_len: usize) -> impl Iterator<Item = (usize, usize)> {
         let (bytes, other_bytes) = (len * self.scalar.size(), other_len * other.scalar.size());

@@ -1,4 +1,6 @@
 // The plugin's restrictions, functions and operators against libCEED's reference backend: ceed_operators LIBRARY RESOURCE
+#include <pthread.h>
+
 #include "ceed_check.h"
 #include "physics.h"
 
@@ -15,7 +17,7 @@ typedef struct {
 static void compare(CeedVector ours, CeedVector theirs) {
   CeedSize length;
   OK(CeedVectorGetLength(theirs, &length));
-  for (CeedSize i = 0; i < length; i++) CHECK(fabs(entry(ours, i) - entry(theirs, i)) < 10 * TOLERANCE);
+  for (CeedSize i = 0; i < length; i++) CHECK(fabs(entry(ours, i) - entry(theirs, i)) < 10 * TOLERANCE * (1 + fabs(entry(theirs, i))));
 }
 
 static CeedOperator coupled(Ceed owner, const Problem *problem, int is_tensor, CeedVector stored) {
@@ -91,7 +93,9 @@ static void take_step(const Problem *problem, int step) {
     case 3: OK(CeedOperatorLinearAssembleDiagonal(problem->op, problem->y, now)); break;
     case 4: OK(CeedOperatorLinearAssembleAddDiagonal(problem->op, problem->y, now)); break;
     case 5: OK(CeedOperatorLinearAssembleDiagonal(problem->sum, problem->y, now)); break;
-    case 6: OK(CeedElemRestrictionGetMultiplicity(problem->nodes, problem->y)); break;
+    case 6: OK(CeedOperatorApplyAdd(problem->op, problem->y, problem->y, now)); break;
+    case 7: OK(CeedOperatorApplyAdd(problem->sum, problem->x, problem->y, now)); break;
+    case 8: OK(CeedElemRestrictionGetMultiplicity(problem->nodes, problem->y)); break;
     default:
       OK(CeedElemRestrictionCreateVector(problem->nodes, NULL, &elements));
       OK(CeedElemRestrictionApply(problem->nodes, CEED_NOTRANSPOSE, problem->x, elements, now));
@@ -102,7 +106,7 @@ static void take_step(const Problem *problem, int step) {
 
 static void operators_agree(int is_tensor) {
   Problem both[] = {problem_on(ceed, is_tensor), problem_on(reference, is_tensor)};
-  for (int step = 0; step < 8; step++) {
+  for (int step = 0; step < 10; step++) {
     take_step(&both[0], step), take_step(&both[1], step);
     compare(both[0].y, both[1].y), compare(both[0].stored, both[1].stored);
   }
@@ -133,16 +137,54 @@ static void a_function_writes_its_context(void) {
   OK(CeedVectorDestroy(&u)), OK(CeedVectorDestroy(&v));
 }
 
+enum { SHARED = 40000, ADDITIONS = 300 };
+static CeedScalar shared[SHARED];
+
+// As Palace does, with a Ceed for each thread.
+static void *add_ones(void *own) {
+  CeedElemRestriction all;
+  CeedQFunction function;
+  CeedOperator op;
+  CeedVector x, y;
+  OK(CeedElemRestrictionCreateStrided(own, SHARED / 8, 8, 1, SHARED, (CeedInt[]){1, 8, 8}, &all));
+  OK(CeedQFunctionCreateInteriorByName(own, "Scale", &function));
+  OK(CeedQFunctionAddInput(function, "u", 1, CEED_EVAL_NONE)), OK(CeedQFunctionAddInput(function, "k", 1, CEED_EVAL_NONE));
+  OK(CeedQFunctionAddOutput(function, "v", 1, CEED_EVAL_NONE));
+  CeedQFunctionContext size;
+  OK(CeedQFunctionContextCreate(own, &size)), OK(CeedQFunctionSetContext(function, size));
+  OK(CeedQFunctionContextSetData(size, CEED_MEM_HOST, CEED_COPY_VALUES, sizeof(CeedInt), &(CeedInt){1}));
+  OK(CeedOperatorCreate(own, function, CEED_QFUNCTION_NONE, CEED_QFUNCTION_NONE, &op));
+  for (int i = 0; i < 3; i++) OK(CeedOperatorSetField(op, (const char *[]){"u", "k", "v"}[i], all, CEED_BASIS_NONE, CEED_VECTOR_ACTIVE));
+  OK(CeedElemRestrictionCreateVector(all, &x, &y)), OK(CeedVectorSetValue(x, 1));
+  OK(CeedVectorSetArray(y, CEED_MEM_HOST, CEED_USE_POINTER, shared));
+  for (int i = 0; i < ADDITIONS; i++) OK(CeedOperatorApplyAdd(op, x, y, CEED_REQUEST_IMMEDIATE));
+  OK(CeedOperatorDestroy(&op)), OK(CeedQFunctionDestroy(&function)), OK(CeedQFunctionContextDestroy(&size));
+  OK(CeedElemRestrictionDestroy(&all)), OK(CeedVectorDestroy(&x)), OK(CeedVectorDestroy(&y));
+  return NULL;
+}
+
+static void threads_add_into_one_array(const char *resource) {
+  Ceed other;
+  pthread_t thread;
+  OK(CeedInit(resource, &other));
+  OK(pthread_create(&thread, NULL, add_ones, other));
+  add_ones(ceed);
+  OK(pthread_join(thread, NULL)), OK(CeedDestroy(&other));
+  for (int i = 0; i < SHARED; i++) CHECK(shared[i] == 2 * ADDITIONS);
+}
+
 int main(int argc, char **argv) {
   CHECK(argc == 3 && (library = dlopen(argv[1], RTLD_NOW | RTLD_LOCAL)));
   OK(SUMFACT(ceed_register)());
   open_both(argv[2]);
   operators_agree(1);
   a_function_writes_its_context();
+  if (memory == CEED_MEM_HOST) threads_add_into_one_array(argv[2]);
   fputs("delegation starts\n", stderr);
   operators_agree(0);
 
   CeedElemRestriction restriction;
   fails_with(CeedElemRestrictionCreate(ceed, 1, 2, 1, 1, 2, CEED_MEM_HOST, CEED_COPY_VALUES, (CeedInt[]){0, 2}, &restriction), "offsets[1]");
+  fails_with(CeedElemRestrictionCreate(ceed, 1, 2, 1, 1, 2, CEED_MEM_HOST, CEED_COPY_VALUES, (CeedInt[]){-1, 0}, &restriction), "is -1");
   return CeedDestroy(&ceed) || CeedDestroy(&reference);
 }

@@ -20,6 +20,9 @@ crate::suite!(&Subject:
     parameters_change_between_calls,
     includes_and_defines,
     ordinary_files_work_like_clean_ones,
+    the_usual_headers_are_provided,
+    includes_that_depend_on_the_preprocessor,
+    outputs_start_at_zero,
     the_context_is_read_and_written,
     the_vector_length_is_honoured,
     failures_say_where,
@@ -211,6 +214,49 @@ fn ordinary_files_work_like_clean_ones(subject: &Subject) {
         |_, _| {},
     );
     assert_eq!(results(subject, &function.unwrap(), 2).unwrap(), [6.0, 12.0]);
+}
+
+fn the_usual_headers_are_provided(subject: &Subject) {
+    let main = "#include <ceed/types.h>\n#include <math.h>\n#include <cmath>\n#include <stdint.h>\n#define LANES 4\n#define pointwise 0\n\
+        #if CEED_RUNNING_JIT_PASS\n\
+        static_assert(CEED_TOPOLOGY_HEX == (3 << 16 | 6) && CEED_EVAL_CURL == 8 && uint64_t(-1) == UINT64_MAX && INT32_MAX == UINT_MAX / 2);\n\
+        CEED_QFUNCTION_HELPER std::size_t pick(CeedTransposeMode mode) { return mode == CEED_TRANSPOSE ? CeedIntMax(CeedIntPow(3, 2), LANES) : 0; }\n\
+        HEAD { const CeedScalar (*u)[CEED_Q_VLA] = (const CeedScalar (*)[CEED_Q_VLA])in[0]; const double nine = pick(CEED_TRANSPOSE);\n\
+          out[0][0] = std::sqrt(nine) * std::abs(-0.5 * u[0][0]) * 2 * in[1][0] * std::round(M_1_PI * M_PI) * (M_LN10 < HUGE_VAL); return 0; }\n#endif";
+    let files = [("f.h", main), ("system/math.h", "#error this is for the host")];
+    let function = from_files(subject, &files, |function, folder| {
+        function.source.as_mut().unwrap().include_folders = vec![folder.join("system")]
+    });
+    assert_eq!(results(subject, &function.unwrap(), 2).unwrap(), [6.0, 12.0]);
+}
+
+fn includes_that_depend_on_the_preprocessor(subject: &Subject) {
+    let main = "#ifdef ABSENT\n#include \"30.h\"\n#else\n#include \"30.h\"\n#endif\n#define FILE \"one.h\"\n#include FILE\n#include GIVEN\n\
+        #if defined(__has_include) && __has_include(\"one.h\") && !__has_include(<absent.h>)\n\
+        HEAD { out[0][0] = (ONE + TWO) * value0 * in[0][0] * in[1][0]; return 0; }\n#endif";
+    // Each header includes all before it, which must not take exponential time.
+    let header = |number: usize| {
+        let includes: String = (0..number).map(|earlier| format!("#include \"{earlier}.h\"\n")).collect();
+        (format!("{number}.h"), format!("#pragma once\n{includes}constexpr int value{number} = 1;"))
+    };
+    let chain: Vec<(String, String)> = (0..=30).map(header).collect();
+    let mut files = vec![("f.h", main), ("one.h", "#define ONE 1"), ("two.h", "#define TWO 2")];
+    files.extend(chain.iter().map(|(name, text)| (name.as_str(), text.as_str())));
+    let function = from_files(subject, &files, |function, _| {
+        function.source.as_mut().unwrap().defines = vec!["GIVEN=\"two.h\"".to_owned()]
+    });
+    assert_eq!(results(subject, &function.unwrap(), 2).unwrap(), [6.0, 12.0]);
+}
+
+fn outputs_start_at_zero(subject: &Subject) {
+    let pointer = c_function!(|_context, u, _w, v| {
+        (0..v.len()).filter(|&i| u[i] % 3.0 == 0.0).for_each(|i| v[i] += u[i]);
+        0
+    });
+    let source = "HEAD { if (int(in[0][0]) % 3 == 0) out[0][0] += in[0][0]; return 0; }";
+    let function = from_files(subject, &[("f.h", source)], |function, _| function.pointer = Some(pointer)).unwrap();
+    let values = apply_as_operator(subject, &function, [subject.scaled(5000, 50), 7]).unwrap();
+    assert!(values.iter().zip(1..).all(|(&v, u)| v == f64::from(if u % 3 == 0 { u } else { 0 })));
 }
 
 /// An operator with the function, on one large element or many small ones.

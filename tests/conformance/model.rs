@@ -20,6 +20,7 @@ crate::suite!(&Subject:
     the_mass_of_a_thousand_elements,
     the_diagonal_matches_unit_vectors,
     the_operator_follows_its_mesh,
+    a_thin_mesh_is_not_taken_for_affine,
     an_inverted_element_is_named,
     poisson_converges_at_the_order_of_its_elements,
 );
@@ -198,6 +199,13 @@ fn the_operator_follows_its_mesh(subject: &Subject) {
         .copy_from(&grid.field(&positions, 3, |[x, y, z]| [x, y, z + if x + y + z == 3.0 { 1e-9 } else { 0.0 }]))
         .unwrap();
     assert_relative_eq!((energy(&mass, &ones) - 1.0) * 144.0, 1e-9, max_relative = 1e-3);
+}
+
+fn a_thin_mesh_is_not_taken_for_affine(subject: &Subject) {
+    let grid = Grid { context: &subject.context, scalar: F32, dim: 2, side: 2, q: 2 };
+    let (mesh, (space, positions)) = (grid.mesh(1, |[x, y, _]| [x, 1e-6 * y * (1.0 + x / 4.0), 0.0]), grid.space(1, 1));
+    let mass = Operator::model(Model::Mass { density: 1.0.into() }, &mesh, &space).unwrap();
+    assert_relative_eq!(energy(&mass, &grid.field(&positions, 1, |_| [1.0; 3])), 1.125e-6, max_relative = 1e-5);
 }
 
 fn an_inverted_element_is_named(subject: &Subject) {

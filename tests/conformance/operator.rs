@@ -5,7 +5,7 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 use sumfact::ErrorKind::*;
 use sumfact::FieldMode::{self, Grad, Interp};
 use sumfact::ScalarType::{F32, F64};
-use sumfact::{Context, Operand, Operator, Quadrature, RestrictionSpec};
+use sumfact::{Context, Memory, Operand, Operator, Ownership, Quadrature, RestrictionShape, RestrictionSpec};
 
 use crate::basis::lagrange;
 use crate::data::{REALS, download, poisoned, random, refused, shape, upload};
@@ -27,7 +27,10 @@ crate::suite!(&Subject:
     diagonals,
     diagonals_that_do_not_factorise,
     results_are_repeatable,
+    scattered_elements_sum_alike_on_any_threads,
     passive_vectors_are_read_anew,
+    an_output_that_no_field_has,
+    borrowed_arrays_may_not_overlap,
     mistakes_name_the_field,
 );
 
@@ -262,6 +265,8 @@ fn diagonals_that_do_not_factorise(subject: &Subject) {
         (Field { nodes: Nodes::Repeated, ..Field::active(Grad, 1, 2) }, Field::active(Interp, 1, 3));
     check_diagonal(subject, &Case::new(2, 3, 4, &[repeated, Field::data(3)], &[repeated, Field::data(1)]));
     check_diagonal(subject, &Case::new(2, 3, 4, &[Field::active(Interp, 1, 2), Field::WEIGHT], &[other]));
+    let [pairs, values] = [Grad, Interp].map(|mode| Field { mode, components: 2, ..repeated });
+    check_diagonal(subject, &Case::new(2, 2, 3, &[pairs, values, other], &[values, other, pairs]));
 }
 
 fn results_are_repeatable(subject: &Subject) {
@@ -281,6 +286,38 @@ fn results_are_repeatable(subject: &Subject) {
         download(&y)
     });
     assert!(results[0] == results[1] && results[0] == results[2]);
+}
+
+fn scattered_elements_sum_alike_on_any_threads(subject: &Subject) {
+    let elements = subject.scaled(100_000, 100);
+    let offsets: Vec<u32> =
+        random(5, 8 * elements).iter().map(|value| (value.abs() * 1e9) as u32 % elements as u32).collect();
+    let (x, mut expected) = (random(6, elements), vec![0.0; elements]);
+    offsets.iter().for_each(|&node| expected[node as usize] += x[node as usize].powi(2));
+    let results = [1, 3].map(|threads| {
+        let (context, shape) =
+            (subject.deterministic(threads), RestrictionShape { elements, size: 8, components: 1, len: elements });
+        let nodes =
+            Operand::active(&context.restriction(RestrictionSpec::offsets(shape, 1, &offsets[..]).unwrap()).unwrap());
+        let weights: Vec<f64> = offsets
+            .iter()
+            .zip(0..)
+            .map(|(&node, index)| x[node as usize] * (1.0 + 1e-15 * f64::from(index % 7)))
+            .collect();
+        let points = context.restriction(RestrictionSpec::contiguous(elements, 8, 1).unwrap()).unwrap();
+        let w = Operand::passive(&points, &std::sync::Arc::new(upload(&context, F64, &weights)));
+        let operator = Operator::builder(&crate::function::product(&context))
+            .field("u", nodes.clone())
+            .field("w", w)
+            .field("v", nodes);
+        let y = poisoned(&context, F64, elements);
+        operator.build().unwrap().apply(&upload(&context, F64, &x), &y).unwrap();
+        download(&y)
+    });
+    assert!(
+        results[0] == results[1]
+            && results[0].iter().zip(expected).all(|(value, expected)| (value - expected).abs() < 1e-12)
+    );
 }
 
 /// y = w u, with a passive w, on 2 elements of 3 points.
@@ -303,6 +340,37 @@ fn passive_vectors_are_read_anew(subject: &Subject) {
         assert_eq!(download(&y)[..6], [weight; 6]);
         w.vector.as_ref().unwrap().scale(2.0).unwrap();
     }
+}
+
+fn an_output_that_no_field_has(subject: &Subject) {
+    let (function, u, w) = weighting(subject);
+    let operator =
+        Operator::builder(&function).field("u", u.clone()).field("w", u).field("v", w.clone()).build().unwrap();
+    let (x, y) = (upload(&subject.context, F64, &[3.0; 6]), poisoned(&subject.context, F64, 2));
+    refused(operator.apply(&x, &x), Overlap, "\"u\" and \"output\"");
+    operator.apply(&x, &y).unwrap();
+    assert_eq!((download(w.vector.as_ref().unwrap()), download(&y)), (vec![9.0; 6], vec![0.0; 2]));
+}
+
+fn borrowed_arrays_may_not_overlap(subject: &Subject) {
+    let ((function, u, _), mut array) = (weighting(subject), [2.0; 18]);
+    let (start, context) = (array.as_mut_ptr(), &subject.context);
+    let borrowed = |first: usize| {
+        let vector = context.vector(F64, 6).unwrap();
+        // SAFETY: the array has these entries, and outlives the vector.
+        unsafe { vector.set_pointer(Memory::Host, Ownership::Borrow, start.add(first)) }.unwrap();
+        vector
+    };
+    let with_weights_at = |first| {
+        let w = Operand { vector: Some(borrowed(first).into()), ..u.clone() };
+        Operator::builder(&function).field("u", u.clone()).field("w", w).field("v", u.clone()).build().unwrap()
+    };
+    for (weights, input, output) in [(0, 1, 6), (7, 12, 2), (12, 0, 7)] {
+        refused(with_weights_at(weights).apply(&borrowed(input), &borrowed(output)), Overlap, "overlap");
+    }
+    let y = borrowed(7);
+    with_weights_at(0).apply(&borrowed(1), &y).unwrap();
+    assert_eq!(download(&y), [4.0; 6]);
 }
 
 fn mistakes_name_the_field(subject: &Subject) {

@@ -8,7 +8,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use sumfact::ScalarType::F64;
 use sumfact::gpu::{Compiler, KernelCache};
-use sumfact::{Access, BasisTask, Context, ErrorKind, FieldMode, Layout, Memory, Modes, Ownership, Quadrature, Result};
+use sumfact::{
+    Access, BasisTask, Context, ErrorKind, FieldMode, Layout, Memory, Mesh, Model, Modes, Operator, Ownership,
+    Quadrature, RestrictionSpec, Result, Space,
+};
 
 use crate::basis::{GRAD, INTERP, check};
 use crate::data::{download, refused, shape};
@@ -20,6 +23,7 @@ crate::suite!(&Arc<Machine>:
     values_move_only_when_needed,
     a_warm_call_only_launches,
     a_fused_operator_keeps_no_element_values,
+    a_moving_mesh_compiles_nothing,
     nothing_is_left_on_the_device,
     exhausted_memory_loses_nothing,
     host_pointers_never_reach_a_kernel,
@@ -107,6 +111,23 @@ fn a_fused_operator_keeps_no_element_values(machine: &Arc<Machine>) {
     // The two kernels zero their output in stages, for which each lists its pages.
     let (vectors, offsets, pages) = (8 * (2 * problem.len + 3000 * 9), 4 * 3000 * 4, 4 * problem.len.div_ceil(256));
     assert_eq!(machine.bytes_in_use(), vectors + offsets + 2 * pages);
+}
+
+fn a_moving_mesh_compiles_nothing(machine: &Arc<Machine>) {
+    let count = Arc::default();
+    let context = Emulated::context(machine, Watched(Arc::clone(&count), str::to_owned), None);
+    let restriction = context.restriction(RestrictionSpec::contiguous(1, 2, 1).unwrap()).unwrap();
+    let space =
+        Space { restriction, basis: context.lagrange_basis(F64, shape(1, 1, 2, 2), Quadrature::Gauss).unwrap() };
+    let mesh = Mesh { space: space.clone(), coordinates: Arc::new(context.vector_from(&[0.0, 3.0]).unwrap()) };
+    let (mass, y) =
+        (Operator::model(Model::Mass { density: 1.0.into() }, &mesh, &space).unwrap(), context.vector(F64, 2).unwrap());
+    let compiled = [2.0, 4.0, 8.0].map(|expected| {
+        mesh.coordinates.scale(2.0).and_then(|()| mass.diagonal(&y)).unwrap();
+        assert!((download(&y)[0] - expected).abs() < 1e-14);
+        count.load(Ordering::Relaxed)
+    });
+    assert_eq!(compiled, [compiled[0]; 3]);
 }
 
 fn nothing_is_left_on_the_device(machine: &Arc<Machine>) {

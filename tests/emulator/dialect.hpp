@@ -34,8 +34,14 @@ inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); 
 
 extern "C" double fabs(double), sqrt(double), cbrt(double), exp(double), expm1(double), log(double), log1p(double), sin(double), cos(double),
     tan(double), asin(double), acos(double), atan(double), sinh(double), cosh(double), tanh(double), pow(double, double), atan2(double, double),
-    fmin(double, double), fmax(double, double), hypot(double, double);
+    fmin(double, double), fmax(double, double), hypot(double, double), exp2(double), log2(double), log10(double), erf(double), erfc(double),
+    tgamma(double), lgamma(double), asinh(double), acosh(double), atanh(double), fma(double, double, double), fmod(double, double),
+    floor(double), ceil(double), round(double), trunc(double), copysign(double, double);
+template <class T> T abs(T x) { return x < 0 ? -x : x; }
 inline bool isinf(double x) { return __builtin_isinf(x); }
+inline bool isnan(double x) { return __builtin_isnan(x); }
+inline bool isfinite(double x) { return __builtin_isfinite(x); }
+inline bool signbit(double x) { return __builtin_signbit(x); }
 
 // Follows the kernel's source. It exports a launcher, and each parameter's size, negated for a pointer.
 #define EMULATED_ENTRY(kernel)                                                                \

@@ -27,9 +27,10 @@ pub(super) struct Indexed<'a, T> {
 pub(super) type IndexedFn<T> = unsafe fn(&Indexed<T>);
 
 impl<T: Real> Indexed<'_, T> {
-    /// Gives each value's index in the vector and its place in the packs. Sums are made in this order.
+    /// Gives each value's index in the vector, its place in the packs, and `element * size + node`.
+    /// Sums are made in this order.
     #[inline(always)]
-    pub(super) fn visit(&self, lanes: usize, mut visit: impl FnMut(usize, *mut T)) {
+    pub(super) fn visit(&self, lanes: usize, mut visit: impl FnMut(usize, *mut T, usize)) {
         let Self { restriction, component, ref entries, mut packs, .. } = *self;
         let (size, shift) = (restriction.shape().size, component * restriction.strides().component);
         let (mut upcoming, lead) = (self.upcoming.clone(), size.min(LEAD));
@@ -52,7 +53,11 @@ impl<T: Real> Indexed<'_, T> {
                         prefetch(self.array.wrapping_add(offset as usize + shift).cast());
                     }
                     for (lane, row) in rows[..lanes].iter().enumerate() {
-                        visit(row[entry] as usize + shift, packs.wrapping_add(lane));
+                        visit(
+                            row[entry] as usize + shift,
+                            packs.wrapping_add(lane),
+                            (first + lane) * size + entries.start + entry,
+                        );
                     }
                     packs = packs.wrapping_add(lanes);
                 }
@@ -60,7 +65,11 @@ impl<T: Real> Indexed<'_, T> {
             }
             for entry in entries.clone() {
                 (0..count).for_each(|lane| {
-                    visit(restriction.index(first + lane, component, entry), packs.wrapping_add(lane))
+                    visit(
+                        restriction.index(first + lane, component, entry),
+                        packs.wrapping_add(lane),
+                        (first + lane) * size + entry,
+                    )
                 });
                 packs = packs.wrapping_add(lanes);
             }
@@ -73,7 +82,7 @@ impl<T: Real> Indexed<'_, T> {
 pub(super) unsafe fn gather<S: Isa, T: Real>(part: &Indexed<T>) {
     let array = part.array;
     // SAFETY: the restriction's indices were checked.
-    part.visit(Pack::<S, T>::LANES, |index, slot| unsafe { *slot = *array.add(index) });
+    part.visit(Pack::<S, T>::LANES, |index, slot, _| unsafe { *slot = *array.add(index) });
 }
 
 /// # Safety
@@ -81,7 +90,7 @@ pub(super) unsafe fn gather<S: Isa, T: Real>(part: &Indexed<T>) {
 pub(super) unsafe fn scatter<S: Isa, T: Real, const ADD: bool>(part: &Indexed<T>) {
     let array = part.array;
     // SAFETY: the restriction's indices were checked.
-    part.visit(Pack::<S, T>::LANES, |index, slot| unsafe {
+    part.visit(Pack::<S, T>::LANES, |index, slot, _| unsafe {
         *array.add(index) = if ADD { *array.add(index) + *slot } else { *slot }
     });
 }

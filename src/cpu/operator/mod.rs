@@ -101,8 +101,8 @@ impl<T: Real> Fused<T> {
                 scripts.push((key, pipeline.script(&self.spec, key[1], scratch.as_ptr(), prefetches)));
                 scripts.len() - 1
             });
-            let guard = ownership.and_then(|ownership| ownership.guard(elements.start / step, first / step));
-            let tile = Tile { spec: &self.spec, bindings, elements: first..end, guard };
+            let waiting = ownership.and_then(|ownership| ownership.waiting(first / step));
+            let tile = Tile { spec: &self.spec, bindings, elements: first..end, waiting };
             // SAFETY: the caller's promise, and the scratch is this thread's own.
             unsafe { scripts[index].1.run(&tile, deferred)? };
         }
@@ -128,30 +128,36 @@ impl<T: Real> OperatorKernel for Fused<T> {
         let parts = if bindings.writes_context { 1 } else { self.threads.parts(tiles, self.bytes()) };
         checked_size("the scratch size in bytes", &[parts, self.wide.scratch_bytes()])?;
         let ownership =
-            (parts > 1).then(|| self.ownership.get_or_try(|| Ownership::new(&self.spec, step))).transpose()?;
+            (parts > 1).then(|| self.ownership.get_or_try(|| Ownership::new(&self.spec, step, parts))).transpose()?;
 
         let mut workspaces = self.workspaces.lock().pop().unwrap_or_default();
         while workspaces.len() < parts {
             workspaces.push(Mutex::new(Workspace {
                 scratch: HostBuffer::new(self.wide.scratch_bytes())?,
                 scripts: Vec::new(),
-                deferred: Deferred::default(),
+                deferred: Deferred::new(),
                 outcome: Ok(()),
             }));
         }
-        let shared = SharedBindings(bindings);
-        let mut outcome = self.threads.split(tiles, parts, |part, tiles| {
-            let (workspace, shared) = (&mut *workspaces[part].lock(), &shared);
-            workspace.deferred.clear();
-            let span = Span { pipeline: &self.wide, elements: tiles.start * step..packed.min(tiles.end * step) };
-            // SAFETY: the requirements are this method's, and the parts' tiles are disjoint.
-            workspace.outcome = unsafe { self.run(span, shared.0, ownership, workspace) };
-        });
-        for workspace in workspaces[..parts].iter_mut().map(Mutex::get_mut) {
-            // SAFETY: the threads are done, and the entries are the outputs'.
-            unsafe { workspace.deferred.add() };
-            outcome = outcome.and(std::mem::replace(&mut workspace.outcome, Ok(())));
+        for (workspace, &terms) in workspaces.iter_mut().zip(ownership.iter().flat_map(|own| &own.most_waiting)) {
+            workspace.get_mut().deferred.prepare(terms)?;
         }
+        let (shared, rounds) = (SharedBindings(bindings), ownership.map_or(1, |ownership| ownership.rounds));
+        let mut outcome = (0..rounds).try_for_each(|round| {
+            let mut outcome = self.threads.split(parts, parts, |part, _| {
+                let (workspace, shared) = (&mut *workspaces[part].lock(), &shared);
+                let tiles = Ownership::run(tiles, [round, rounds], [part, parts]);
+                let span = Span { pipeline: &self.wide, elements: tiles.start * step..packed.min(tiles.end * step) };
+                // SAFETY: the requirements are this method's, and the parts' tiles are disjoint.
+                workspace.outcome = unsafe { self.run(span, shared.0, ownership, workspace) };
+            });
+            for workspace in workspaces[..parts].iter_mut().map(Mutex::get_mut) {
+                // SAFETY: the threads are done, and the entries are the outputs'.
+                unsafe { workspace.deferred.add() };
+                outcome = outcome.and(std::mem::replace(&mut workspace.outcome, Ok(())));
+            }
+            outcome
+        });
         if outcome.is_ok() && packed < elements {
             let pipeline = self.narrow.get_or_init(|| Self::pipeline(&self.spec, InstructionSet::Scalar, self.simd));
             // SAFETY: the requirements are this method's.

@@ -1,25 +1,27 @@
 //! Adding from several threads, with the very sums that one thread makes.
 //!
-//! Each thread has a run of tiles, and owns the entries that no earlier tile touches. It adds to those at once.
-//! Its terms for other entries wait until all threads are done, and are then added in the order of the tiles.
+//! The tiles run in rounds, and in each a thread has a run of them. It owns the entries that no earlier tile of the
+//! round touches, and adds to those at once. Its other terms wait for the round's end, and are then added in order.
 
-use crate::error::Result;
+use std::ops::Range;
+
+use crate::cpu::threads::share;
+use crate::error::{Result, error};
 use crate::host_buffer::zeroed;
-use crate::spec::OperatorSpec;
+use crate::spec::{IndexSet, OperatorSpec, Port};
+
+/// The terms that wait in a round may be one in this many of all, or [`FEW_TERMS`].
+const TERMS_FOR_EACH_WAITING: usize = 32;
+const FEW_TERMS: usize = 1 << 16;
 
 pub(super) struct Ownership {
-    /// For each output vector that needs it: the tile that first touches each entry, counted down from `u32::MAX`,
-    /// so that unused entries are zero pages that are never touched.
-    first_tiles: Vec<Vec<u32>>,
-    /// For each tile, the earliest that shares an entry with it.
-    earliest: Vec<usize>,
-}
-
-/// Tells one thread's entries from those of the threads before it.
-#[derive(Clone, Copy)]
-pub(super) struct Guard<'a> {
-    ownership: &'a Ownership,
-    first_tile: usize,
+    pub(super) rounds: usize,
+    /// The most terms that each thread ever has waiting.
+    pub(super) most_waiting: Vec<usize>,
+    /// For each output, its terms that wait, as `[element][node][component]`.
+    terms: Vec<IndexSet>,
+    /// The tiles that have any.
+    tiles: IndexSet,
 }
 
 /// Terms that wait for the owners of their entries.
@@ -28,51 +30,80 @@ pub(super) struct Deferred<T>(Vec<(*mut T, T)>);
 // SAFETY: the pointers are followed only by `add`, whose caller promises that they are valid.
 unsafe impl<T: Send> Send for Deferred<T> {}
 
-/// Past 2³² tiles, which no memory holds, the last ones would only defer more than they need to.
-fn countdown(tile: usize) -> u32 {
-    u32::MAX - tile.min(u32::MAX as usize - 1) as u32
-}
-
 impl Ownership {
-    pub(super) fn new(spec: &OperatorSpec, tile_elements: usize) -> Result<Self> {
-        let shared = || spec.outputs.iter().filter(|port| !port.is_exclusive);
-        let len = |vector| shared().filter(|port| port.vector == vector).map(|port| port.restriction.shape().len).max();
-        let mut first_tiles: Vec<Vec<u32>> =
-            (0..spec.outputs.len()).map(|vector| zeroed(len(vector).unwrap_or(0))).collect::<Result<_>>()?;
-        let mut earliest = vec![usize::MAX; spec.elements.div_ceil(tile_elements)];
-        for (element, port) in (0..spec.elements).flat_map(|element| shared().map(move |port| (element, port))) {
-            let tile = element / tile_elements;
-            port.restriction.indices(element).for_each(|index| {
-                let first = &mut first_tiles[port.vector][index];
-                *first = countdown(tile).max(*first);
-                earliest[tile] = earliest[tile].min((u32::MAX - *first) as usize);
-            });
+    /// Takes as few rounds as keep the waiting terms few: one, unless the elements are in a scattered order.
+    pub(super) fn new(spec: &OperatorSpec, tile_elements: usize, parts: usize) -> Result<Self> {
+        let terms: usize = spec.outputs.iter().map(|port| port.restriction.values()).sum();
+        let (tiles, mut rounds) = (spec.elements.div_ceil(tile_elements), 1);
+        loop {
+            let ownership = Self::in_rounds(spec, tile_elements, parts, rounds)?;
+            rounds *= 4;
+            let is_few = ownership.most_waiting.iter().sum::<usize>() <= FEW_TERMS.max(terms / TERMS_FOR_EACH_WAITING);
+            if is_few || rounds * parts > tiles.min(u32::MAX as usize) {
+                return Ok(ownership);
+            }
         }
-        Ok(Self { first_tiles, earliest })
     }
 
-    /// What a tile must heed, if anything, in a run that starts at `first_tile`.
-    pub(super) fn guard(&self, first_tile: usize, tile: usize) -> Option<Guard<'_>> {
-        (self.earliest[tile] < first_tile).then_some(Guard { ownership: self, first_tile })
+    fn in_rounds(spec: &OperatorSpec, tile_elements: usize, parts: usize, rounds: usize) -> Result<Self> {
+        let shared = || spec.outputs.iter().enumerate().filter(|(_, port)| !port.is_exclusive);
+        let len = |vector| {
+            shared().filter(|(_, port)| port.vector == vector).map(|(_, port)| port.restriction.shape().len).max()
+        };
+        // The latest run to have owned each entry, counted from 1.
+        let mut owners: Vec<Vec<u32>> =
+            (0..spec.outputs.len()).map(|vector| zeroed(len(vector).unwrap_or(0))).collect::<Result<_>>()?;
+        let terms = |port: &Port| IndexSet::new(if port.is_exclusive { 0 } else { port.restriction.values() });
+        let tiles = spec.elements.div_ceil(tile_elements);
+        let mut ownership = Self {
+            rounds,
+            most_waiting: vec![0; parts],
+            terms: spec.outputs.iter().map(terms).collect::<Result<_>>()?,
+            tiles: IndexSet::new(tiles)?,
+        };
+        for (round, part) in (0..rounds).flat_map(|round| (0..parts).map(move |part| (round, part))) {
+            let (own, before_round) = (Self::run(tiles, [round, rounds], [part, parts]), (round * parts) as u32);
+            let (run, mut waiting) = (before_round + part as u32 + 1, 0);
+            for element in own.start * tile_elements..spec.elements.min(own.end * tile_elements) {
+                for (output, Port { restriction, vector, .. }) in shared() {
+                    let (size, components) = (restriction.shape().size, restriction.shape().components);
+                    for (node, component) in (0..size).flat_map(|node| (0..components).map(move |c| (node, c))) {
+                        let owner = &mut owners[*vector][restriction.index(element, component, node)];
+                        if *owner <= before_round {
+                            *owner = run;
+                        } else if *owner != run {
+                            ownership.terms[output].insert((element * size + node) * components + component);
+                            ownership.tiles.insert(element / tile_elements);
+                            waiting += 1;
+                        }
+                    }
+                }
+            }
+            ownership.most_waiting[part] = waiting.max(ownership.most_waiting[part]);
+        }
+        Ok(ownership)
     }
-}
 
-impl Guard<'_> {
-    #[inline(always)]
-    pub(super) fn owns(self, vector: usize, index: usize) -> bool {
-        (u32::MAX - self.ownership.first_tiles[vector][index]) as usize >= self.first_tile
+    /// One thread's tiles in one round. Each is given with their number.
+    pub(super) fn run(tiles: usize, [round, rounds]: [usize; 2], [part, parts]: [usize; 2]) -> Range<usize> {
+        share(tiles, rounds * parts, round * parts + part)
     }
-}
 
-impl<T> Default for Deferred<T> {
-    fn default() -> Self {
-        Self(Vec::new())
+    /// The terms that wait for each output, if the tile has any.
+    pub(super) fn waiting(&self, tile: usize) -> Option<&[IndexSet]> {
+        self.tiles.contains(tile).then_some(&self.terms)
     }
 }
 
 impl<T: Copy + std::ops::Add<Output = T>> Deferred<T> {
-    pub(super) fn clear(&mut self) {
+    pub(super) fn new() -> Self {
+        Self(Vec::new())
+    }
+
+    /// Empties the list, and makes room for that many terms.
+    pub(super) fn prepare(&mut self, terms: usize) -> Result<()> {
         self.0.clear();
+        self.0.try_reserve_exact(terms).map_err(|_| error!(OutOfMemory, "cannot allocate {terms} terms of host memory"))
     }
 
     #[inline(always)]
@@ -82,8 +113,8 @@ impl<T: Copy + std::ops::Add<Output = T>> Deferred<T> {
 
     /// # Safety
     /// The entries exist, and no other thread touches them.
-    pub(super) unsafe fn add(&self) {
+    pub(super) unsafe fn add(&mut self) {
         // SAFETY: the caller's promise.
-        self.0.iter().for_each(|&(target, term)| unsafe { *target = *target + term });
+        self.0.drain(..).for_each(|(target, term)| unsafe { *target = *target + term });
     }
 }

@@ -3,13 +3,13 @@
 use std::ops::Range;
 
 use super::indexed::{Indexed, IndexedFn, gather, scatter};
-use super::ownership::{Deferred, Guard};
+use super::ownership::Deferred;
 use crate::cpu::lanes::{GATHER, SCATTER, SCATTER_ADD, StageFn, Staging, stage};
 use crate::cpu::simd::{Isa, Pack, Real, prefetch};
 use crate::cpu::sweep::{Prefetches, Sweep, SweepFn};
 use crate::error::Result;
 use crate::host_buffer::CACHE_LINE;
-use crate::spec::{Binding, Bindings, Call, InstructionSet, OperatorSpec, Port};
+use crate::spec::{Binding, Bindings, Call, IndexSet, InstructionSet, OperatorSpec, Port};
 
 /// More would push the tile at hand out of the cache.
 const MAX_PREFETCHED_LINES: usize = 1 << 13;
@@ -18,7 +18,8 @@ pub(super) struct Tile<'a> {
     pub(super) spec: &'a OperatorSpec,
     pub(super) bindings: &'a Bindings<'a>,
     pub(super) elements: Range<usize>,
-    pub(super) guard: Option<Guard<'a>>,
+    /// For each output, the terms that another thread's entries get, if the tile has any.
+    pub(super) waiting: Option<&'a [IndexSet]>,
 }
 
 /// Some entries of one component of a port. Where components follow each other in memory, they may run on into the next.
@@ -216,13 +217,12 @@ impl<T: Real> Script<T> {
         let kind = usize::from(if port.is_exclusive && binding.overwrites { SCATTER } else { SCATTER_ADD });
         // SAFETY: the caller's promise.
         unsafe {
-            match tile.guard.filter(|_| !port.is_exclusive) {
-                Some(guard) => part.indexed(tile, upcoming).visit(self.moves.lanes, |index, slot| {
+            match tile.waiting.filter(|_| !port.is_exclusive).map(|all| &all[part.port - tile.spec.inputs.len()]) {
+                Some(waiting) => part.indexed(tile, upcoming).visit(self.moves.lanes, |index, slot, node| {
                     let target = binding.values.cast::<T>().add(index);
-                    if guard.owns(port.vector, index) {
-                        *target = *target + *slot
-                    } else {
-                        deferred.push(target, *slot)
+                    match waiting.contains(node * port.components() + part.component) {
+                        true => deferred.push(target, *slot),
+                        false => *target = *target + *slot,
                     }
                 }),
                 None if port.is_exclusive && port.restriction.node_offsets().is_none() => {

@@ -140,4 +140,4 @@ struct Corners {
 };
 
 // The user's function. It is defined last, so that the user's macros reach nothing of ours.
-SF_INLINE void pointwise(void *context, const real *const *inputs, real *const *outputs);
+SF_INLINE void sf_pointwise(void *context, const real *const *inputs, real *const *outputs);

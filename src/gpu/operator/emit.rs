@@ -307,17 +307,18 @@ impl<'a> Emitter<'a> {
         self.source.statement(format!(
             "each_line(tile.elements, [&](unsigned round, Position line) {{\n{on_line}    each_point(line, [&](unsigned step, Position p) {{\n\
              {locals}{loads}      const real *inputs[] = {{{inputs}nullptr}};\n      real *outputs[] = {{{outputs}nullptr}};\n      \
-             pointwise(context, inputs, outputs);\n{stores}    }});\n  }})"
+             sf_pointwise(context, inputs, outputs);\n{stores}    }});\n  }})"
         ));
     }
 
     fn define_function(&mut self) {
         let function = self.spec.function.device.as_ref().expect("checked at creation");
         let (ceed, text, name) = (include_str!("../kernels/ceed.cuh"), &function.text, &function.name);
+        let lanes = self.spec.function.vector_length;
         self.source.epilogue = format!(
-            "{ceed}\n{text}\nSF_END_DEVICE_CODE\n#line 1 \"the call of {name}\"\n\
-             SF_INLINE void sumfact::pointwise(void *sf_context, const CeedScalar *const *sf_in, CeedScalar *const *sf_out) {{\n  \
-             ::{name}(sf_context, sumfact::LANES, sf_in, sf_out);\n}}\n"
+            "#define CEED_Q_VLA {lanes}\n{ceed}\n{text}\nSF_END_DEVICE_CODE\n#line 1 \"the call of {name}\"\n\
+             SF_INLINE void sumfact::sf_pointwise(void *sf_context, const CeedScalar *const *sf_in, CeedScalar *const *sf_out) {{\n  \
+             ::{name}(sf_context, {lanes}, sf_in, sf_out);\n}}\n"
         );
     }
 }

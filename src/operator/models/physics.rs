@@ -158,26 +158,38 @@ impl<const D: usize> Physics for Setup<D> {
     }
 }
 
+/// Copies that many values.
+pub(super) struct Identity(pub(super) usize);
+
+impl Physics for Identity {
+    #[inline(always)]
+    fn evaluate<R: Number>(&self, point: &mut impl Point<R>) {
+        for index in 0..self.0 {
+            point.set_output(0, index, point.input(0, index));
+        }
+    }
+}
+
 /// Flags a point that is inverted, and one whose Jacobian differs from its element's first by more than rounding.
 ///
-/// The inputs are the coordinates' gradient, the coordinates, and the gradient at the first point. The parameter
-/// is the gradient's rounding error for coordinates of size 1.
+/// The inputs are the coordinates' gradient, the coordinates, and the gradient at the first point. The parameters
+/// are the gradient's rounding error for coordinates of size 1, and the largest relative difference to put down to it.
 pub(super) struct Inspection<const D: usize>;
 
 impl<const D: usize> Physics for Inspection<D> {
     #[inline(always)]
     fn evaluate<R: Number>(&self, point: &mut impl Point<R>) {
         let (zero, one) = (R::from(0.0), R::from(1.0));
-        let (mut difference, mut size) = (zero, zero);
+        let (is_upright, mut is_affine) = (zero.less_than(invert::<R, D>(point, 0).0), zero.less_than(one));
         for coordinate in 0..D {
-            size += point.input(1, coordinate).abs();
+            let (mut difference, mut size) = (zero, zero);
+            for index in (0..D).map(|axis| axis * D + coordinate) {
+                difference = difference.max((point.input(0, index) - point.input(2, index)).abs());
+                size += point.input(2, index).abs();
+            }
+            let rounding = point.parameter(0) * (size + point.input(1, coordinate).abs());
+            is_affine = is_affine & difference.at_most(rounding.min(point.parameter(1) * size));
         }
-        for index in 0..D * D {
-            difference = difference.max((point.input(0, index) - point.input(2, index)).abs());
-            size += point.input(2, index).abs();
-        }
-        let (is_upright, is_affine) =
-            (zero.less_than(invert::<R, D>(point, 0).0), difference.at_most(point.parameter(0) * size));
         point.set_outputs(0, [R::select(is_upright, zero, one), R::select(is_affine, zero, one)]);
     }
 }
