@@ -61,10 +61,4 @@ __device__ __forceinline__ float load_once(const float *source) {
   return value;
 }
 
-__device__ __forceinline__ void prefetch(const void *start, unsigned bytes) {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"((unsigned long long)start & ~15ull), "r"(bytes & ~15u));
-#endif
-}
-
 }  // namespace sumfact

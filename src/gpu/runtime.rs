@@ -120,8 +120,16 @@ impl<D: Driver> Runtime<D> {
             }
         }
         if let Some(dir) = std::env::var_os("SF_DUMP") {
-            std::fs::write(std::path::Path::new(&dir).join(format!("{}_{}.cu", source.entry, text.len())), &text)
-                .unwrap();
+            std::fs::write(
+                std::path::Path::new(&dir).join(format!(
+                    "{}_{}_{}.cu",
+                    source.entry,
+                    std::thread::current().name().unwrap_or("").replace(' ', "_"),
+                    text.len()
+                )),
+                &text,
+            )
+            .unwrap();
         }
         let key = Key::new(&[&self.compiler.identity(), &text]);
         let shared = self.loaded.lock().get(&key).and_then(Weak::upgrade);

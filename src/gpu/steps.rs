@@ -44,9 +44,9 @@ pub(super) struct Steps<'a> {
 }
 
 impl Steps<'_> {
-    pub(super) fn write<A>(&self, source: &mut Source<A>, barriers: &mut Barriers, steps: &[Step]) {
+    pub(super) fn declare_matrices<A>(&self, source: &mut Source<A>) {
         let name = self.name;
-        for index in steps.iter().filter_map(|step| step.factor).collect::<BTreeSet<_>>() {
+        for index in self.schedule.steps.iter().filter_map(|step| step.factor).collect::<BTreeSet<_>>() {
             let factor = &self.schedule.factors[index];
             let structure = match factor.structure {
                 Structure::Even => "EVEN",
@@ -59,6 +59,9 @@ impl Steps<'_> {
                 "const Matrix<{rows}, {cols}, {structure}> {name}_matrix{index}{{{name}_table{index}}}"
             ));
         }
+    }
+
+    pub(super) fn write<A>(&self, source: &mut Source<A>, barriers: &mut Barriers, steps: &[Step]) {
         for step in steps {
             let touch = Touch::of(step, self.first_cube, self.components);
             let call = self.call(step, touch.is_asynchronous);

@@ -155,6 +155,21 @@ impl BasisSpec {
         Self::analyse(self.scalar, BasisShape { q: 1, ..self.shape }, interp, grad, vec![self.points[0]], vec![1.0])
     }
 
+    /// If the two nodes' functions are linear and sum to 1: the second's derivative, and each point's distance from
+    /// the first node.
+    pub(crate) fn as_linear(&self) -> Option<(f64, Vec<f64>)> {
+        let (slope, tolerance) = (*self.grad().get(1)?, 8.0 * self.scalar.epsilon());
+        let is_linear = |(values, slopes): (&[f64], &[f64])| {
+            (values[0] + values[1] - 1.0).abs() <= tolerance
+                && (slopes[0] + slope).abs().max((slopes[1] - slope).abs()) <= tolerance * slope.abs()
+        };
+        // The cube of the slope must be in range, and of a size that leaves the field's own range much as it is.
+        (self.shape.p == 2
+            && (0.125..=8.0).contains(&slope.abs())
+            && self.interp().chunks(2).zip(self.grad().chunks(2)).all(is_linear))
+        .then(|| (slope, self.interp().chunks(2).map(|values| values[1] / slope).collect()))
+    }
+
     /// The weight of one of an element's points.
     pub(crate) fn weight(&self, point: usize) -> f64 {
         (0..self.shape.dim as u32).map(|axis| self.weights[point / self.shape.q.pow(axis) % self.shape.q]).product()

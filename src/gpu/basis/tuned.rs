@@ -125,6 +125,7 @@ impl<'a> Plan<'a> {
             Place::Output(index) | Place::Cube(index) | Place::Line(index) => view("output", batch.output, index),
         };
         let steps = Steps { schedule, name: "basis", components: 1, first_cube: 0, adds: self.task.add, field: &field };
+        steps.declare_matrices(&mut source);
         steps.write(&mut source, &mut Barriers::default(), &schedule.steps);
         source
     }

@@ -10,15 +10,16 @@ struct Matrix {
   const real *table;
 
   template <unsigned BEGIN, unsigned END>
-  SF_INLINE real dot(unsigned row, const real (&line)[COLS]) const {
-    if constexpr (BEGIN == END) {
-      return 0;
-    } else {
-      real sum = table[row * COLS + BEGIN] * line[BEGIN];
+  SF_INLINE real add_dot(real sum, unsigned row, const real (&line)[COLS]) const {
 #pragma unroll
-      for (unsigned i = BEGIN + 1; i < END; i++) sum += table[row * COLS + i] * line[i];
-      return sum;
-    }
+    for (unsigned i = BEGIN; i < END; i++) sum += table[row * COLS + i] * line[i];
+    return sum;
+  }
+
+  template <unsigned BEGIN, unsigned END>
+  SF_INLINE real dot(unsigned row, const real (&line)[COLS]) const {
+    if constexpr (BEGIN == END) return 0;
+    else return add_dot<BEGIN + 1, END>(table[row * COLS + BEGIN] * line[BEGIN], row, line);
   }
 
   // Overwrites `line`.
@@ -34,9 +35,16 @@ struct Matrix {
       }
 #pragma unroll
       for (unsigned j = 0; 2 * j < ROWS; j++) {
-        const real sums = dot<0, (COLS + 1) / 2>(j, line), differences = dot<(COLS + 1) / 2, COLS>(j, line);
-        result[ROWS - 1 - j] = STRUCTURE == EVEN ? sums - differences : differences - sums;
-        result[j] = sums + differences;
+        constexpr unsigned HALF = (COLS + 1) / 2;
+        if (2 * j + 1 == ROWS) {
+          // The middle row is its own image, so half of it is zero.
+          result[j] = STRUCTURE == EVEN ? dot<0, HALF>(j, line) : dot<HALF, COLS>(j, line);
+        } else {
+          // Taking the image from the row spares an addition.
+          const real sums = dot<0, HALF>(j, line);
+          result[j] = add_dot<HALF, COLS>(sums, j, line);
+          result[ROWS - 1 - j] = STRUCTURE == EVEN ? 2 * sums - result[j] : result[j] - 2 * sums;
+        }
       }
     }
   }

@@ -109,33 +109,50 @@ SF_INLINE void write_point(View view, Position p, const real *values, unsigned f
 
 SF_INLINE real weight_at(const real *weights, Position p) { return weights[p.x] * (DIM > 1 ? weights[p.y] : 1) * (DIM > 2 ? weights[p.z] : 1); }
 
-// A 3D field with two nodes a side, on one line. Evaluating it where it is needed takes no cubes and no barriers.
+// Turns the eight nodes of a trilinear field into the coefficients of 1, x, y, xy, z and so on, in place.
+// `slope` is the derivative of the second node's function.
+template <unsigned COMPONENTS, class View>
+SF_INLINE void to_monomials(unsigned elements, View cube, real slope) {
+  // The last threads have the least other work.
+  for (unsigned index = THREADS - 1 - threadIdx.x; index < elements * COMPONENTS; index += THREADS) {
+    const auto at = [&](unsigned i) { return cube.template at<Extents<2, 2, 2, COMPONENTS>>({index / COMPONENTS, i % 2, i / 2 % 2, i / 4, index % COMPONENTS}); };
+    real values[8];
+#pragma unroll
+    for (unsigned i = 0; i < 8; i++) values[i] = *at(i);
+#pragma unroll
+    for (unsigned i = 0; i < 24; i++) {
+      if (const unsigned axis = 1 << i / 8; i % 8 & axis) values[i % 8] = slope * (values[i % 8] - values[i % 8 - axis]);
+    }
+#pragma unroll
+    for (unsigned i = 1; i < 8; i++) *at(i) = values[i];
+  }
+}
+
+// A trilinear field on one line. Evaluating it where it is needed takes no cubes at the points.
 template <unsigned COMPONENTS>
-struct Corners {
-  const real *interp, *grad;
-  // On each of the two planes of nodes: the value, and the derivatives along x and y.
-  real planes[COMPONENTS][2][3];
+struct Trilinear {
+  // The points' distances from the first node.
+  const real *places;
+  // For the value and the derivatives along x and y: what they are at z = 0, and how they grow along z.
+  real lines[COMPONENTS][2][3];
 
   template <class View>
-  SF_INLINE Corners(View nodes, Position line, const real *interp, const real *grad) : interp(interp), grad(grad) {
+  SF_INLINE Trilinear(View monomials, Position line, const real *places) : places(places) {
 #pragma unroll
     for (unsigned i = 0; i < 2 * COMPONENTS; i++) {
-      const auto node = [&](unsigned x, unsigned y) { return *nodes.template at<Extents<2, 2, 2, COMPONENTS>>({line.element, x, y, i % 2, i / 2}); };
-      const real low = mix(interp, line.x, node(0, 0), node(1, 0)), high = mix(interp, line.x, node(0, 1), node(1, 1));
-      real(&plane)[3] = planes[i / 2][i % 2];
-      plane[0] = mix(interp, line.y, low, high);
-      plane[1] = mix(interp, line.y, mix(grad, line.x, node(0, 0), node(1, 0)), mix(grad, line.x, node(0, 1), node(1, 1)));
-      plane[2] = mix(grad, line.y, low, high);
+      const auto of = [&](unsigned x, unsigned y) { return *monomials.template at<Extents<2, 2, 2, COMPONENTS>>({line.element, x, y, i % 2, i / 2}); };
+      real(&own)[3] = lines[i / 2][i % 2];
+      own[1] = of(1, 0) + places[line.y] * of(1, 1);
+      own[2] = of(0, 1) + places[line.x] * of(1, 1);
+      own[0] = of(0, 0) + places[line.x] * of(1, 0) + places[line.y] * own[2];
     }
   }
-
-  SF_INLINE static real mix(const real *matrix, unsigned row, real a, real b) { return matrix[2 * row] * a + matrix[2 * row + 1] * b; }
 
   // KIND is 0 for the values, and 1 to 3 for the derivatives.
   template <unsigned KIND>
   SF_INLINE void read(Position p, real *values, unsigned first) const {
 #pragma unroll
-    for (unsigned c = 0; c < COMPONENTS; c++) set(values, first + c, mix(KIND == 3 ? grad : interp, p.z, planes[c][0][KIND % 3], planes[c][1][KIND % 3]));
+    for (unsigned c = 0; c < COMPONENTS; c++) set(values, first + c, KIND == 3 ? lines[c][1][0] : lines[c][0][KIND % 3] + places[p.z] * lines[c][1][KIND % 3]);
   }
 };
 

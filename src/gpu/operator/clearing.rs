@@ -92,7 +92,7 @@ impl<D: Driver> Clearing<D> {
         if stage_pages == 0 || pages < 2 * stage_pages || u32::try_from(pages).is_err() || runtime.is_capturing() {
             return Ok(None);
         }
-        let min_blocks = MIN_BLOCKS_EACH * runtime.driver.capabilities().multiprocessors;
+        let min_blocks = knob("SF_MINB").unwrap_or(MIN_BLOCKS_EACH) * runtime.driver.capabilities().multiprocessors;
         let (order, ends) = divide(spec, spec.outputs[port].vector, [pages, tile_elements, stage_pages, min_blocks])?;
         // Elements in a scattered order touch most pages at once.
         if 2 * ends[0][1] > pages || ends.len() < 2 {

@@ -126,7 +126,8 @@ impl<'a> Emitter<'a> {
         {
             self.source.constant(&format!("bool {name}"), value);
         }
-        self.source.min_blocks = knob("SF_BLOCKS").unwrap_or(1);
+        self.source.min_blocks =
+            knob("SF_R").map_or(1, |r| (65536 / r / self.plan.threads).min(2048 / self.plan.threads).min(32));
         let (count, context) = (self.word(Word::Fixed(self.spec.elements)), self.word(Word::Context));
         self.source.statement(format!("const Tile<1> tile(block, {count})"));
         self.source.statement(format!("void *context = {context}"));
@@ -174,9 +175,6 @@ impl<'a> Emitter<'a> {
                 shape.size,
                 strides.join(", ")
             ));
-            if let Some(ahead) = knob("SF_PFO").filter(|_| index == 0 && is_indexed) {
-                self.source.statement(format!("if (threadIdx.x == 0 && tile.first + {ahead} * ELEMENTS + ELEMENTS < {count}) prefetch(port0.offsets + {ahead} * ELEMENTS * {0}, ELEMENTS * {0} * 4 + 15)", shape.size));
-            }
             if let Way::Contracted { schedule, .. } = way {
                 for line in 0..schedule.lines {
                     self.source.statement(format!(
@@ -195,14 +193,6 @@ impl<'a> Emitter<'a> {
             * self.points_each()
             * self.spec.function.vector_length;
         if !self.is_unrolled() || values > knob("SF_EARLY").unwrap_or(MAX_EARLY_VALUES) {
-            if knob("SF_PF") == Some(1) {
-                for (index, port, _) in direct().collect::<Vec<_>>() {
-                    self.source.statement(format!(
-                        "if (threadIdx.x == 0) prefetch(port{index}.start, tile.elements * {} * 8)",
-                        port.restriction.strides().element
-                    ));
-                }
-            }
             return false;
         }
         for (index, port, _) in direct().collect::<Vec<_>>() {
@@ -217,22 +207,45 @@ impl<'a> Emitter<'a> {
     }
 
     fn contract(&mut self, direction: usize) {
+        let mut trilinear = Vec::new();
         for (index, port, way) in self.ports(direction) {
-            let (name, components) = (format!("port{index}"), port.components());
-            match *way {
-                Way::Direct => {}
-                Way::Corners { cube } => {
-                    let (copy, extents) =
-                        (Step::copy(Place::Input(0), Place::Cube(0), [2; 3]), steps::extents([2; 3], components));
-                    self.barriers.before(Touch::of(&copy, cube, components));
-                    self.source.statement(format!("load<{extents}>(tile.elements, {name}, cube{cube})"));
-                }
-                Way::Contracted { ref schedule, first_cube, .. } => {
-                    let steps =
-                        Steps { schedule, name: &name, components, first_cube, adds: false, field: &|_| name.clone() };
-                    steps.write(&mut self.source, &mut self.barriers, &schedule.steps);
-                }
+            if let Way::Trilinear { cube, slope, .. } = *way {
+                let (copy, components) = (Step::copy(Place::Input(0), Place::Cube(0), [2; 3]), port.components());
+                self.barriers.before(Touch::of(&copy, cube, components));
+                self.source.statement(format!(
+                    "load<{}>(tile.elements, port{index}, cube{cube})",
+                    steps::extents([2; 3], components)
+                ));
+                trilinear.push((cube, format!("to_monomials<{components}>(tile.elements, cube{cube}, {slope:e})")));
             }
+        }
+        let last = self
+            .ports(direction)
+            .filter(|(.., way)| matches!(way, Way::Contracted { .. }))
+            .map(|(index, ..)| index)
+            .last();
+        for (index, port, way) in self.ports(direction) {
+            let Way::Contracted { ref schedule, first_cube, .. } = *way else { continue };
+            let (name, components) = (format!("port{index}"), port.components());
+            let steps = Steps { schedule, name: &name, components, first_cube, adds: false, field: &|_| name.clone() };
+            let (most, rest) = schedule.steps.split_at(schedule.steps.len().saturating_sub(1));
+            steps.declare_matrices(&mut self.source);
+            steps.write(&mut self.source, &mut self.barriers, most);
+            // Beside the last step, they need no barriers of their own.
+            if last == Some(index) {
+                self.transform(std::mem::take(&mut trilinear));
+            }
+            steps.write(&mut self.source, &mut self.barriers, rest);
+        }
+        self.transform(trilinear);
+    }
+
+    /// Writes statements that each change a cube in place.
+    fn transform(&mut self, statements: Vec<(usize, String)>) {
+        for (cube, statement) in statements {
+            let touch = Touch { reads: vec![cube], writes: vec![cube], lines: None, is_asynchronous: false };
+            self.barriers.before(touch).iter().for_each(|wait| self.source.statement(wait));
+            self.source.statement(statement);
         }
     }
 
@@ -247,12 +260,11 @@ impl<'a> Emitter<'a> {
             (0..2).flat_map(|direction| self.ports(direction).map(move |port| (direction, port))).collect::<Vec<_>>()
         {
             let (components, first_field) = (port.components(), direction * signature.inputs.len());
-            if let (Way::Corners { cube }, Some(basis)) = (way, &port.basis) {
-                self.source.table(&format!("port{index}_interp"), basis.interp());
-                self.source.table(&format!("port{index}_grad"), basis.grad());
+            if let Way::Trilinear { cube, places, .. } = way {
+                self.source.table(&format!("port{index}_places"), places);
                 let _ = writeln!(
                     on_line,
-                    "    const Corners<{components}> corners{index}(cube{cube}, line, port{index}_interp, port{index}_grad);"
+                    "    const Trilinear<{components}> trilinear{index}(cube{cube}, line, port{index}_places);"
                 );
                 cubes[0].push(*cube);
             }
@@ -262,9 +274,9 @@ impl<'a> Emitter<'a> {
                         arrays[field] = format!("early{index}[round][step]");
                         continue;
                     }
-                    Way::Corners { .. } => {
+                    Way::Trilinear { .. } => {
                         let kind = stacked + usize::from(port.values.is_none());
-                        let _ = writeln!(accesses[0], "      corners{index}.read<{kind}>(p, field{field}, {first});");
+                        let _ = writeln!(accesses[0], "      trilinear{index}.read<{kind}>(p, field{field}, {first});");
                         continue;
                     }
                     Way::Contracted { ref fields, first_cube, .. } => match fields[stacked] {

@@ -1,7 +1,8 @@
 //! How a fused kernel divides its work, and where its cubes lie.
 //!
-//! Every stacked field of every port with a basis has a cube at the points, with its components side by side. The
-//! function reads those of the inputs and writes those of the outputs, which reuse the same memory.
+//! Every stacked field of every port with a basis is at the points in a cube, with its components side by side, or in
+//! lines that the threads hold. The function reads those of the inputs and writes those of the outputs, which reuse the
+//! same memory.
 
 use crate::gpu::padding::{CubeLayout, Search};
 use crate::gpu::steps::check_lines;
@@ -26,17 +27,19 @@ pub(super) fn is_unrollable(spec: &OperatorSpec, points: usize) -> bool {
 pub(super) enum Way {
     /// The restriction is read or written at each point.
     Direct,
-    /// The eight nodes are copied to a cube, and evaluated at each point.
-    Corners { cube: usize },
-    /// Contractions lead from the nodes to a cube for each stacked field, or back.
+    /// The eight nodes are copied to a cube, and evaluated at each point. The rest is from `BasisSpec::as_linear`.
+    Trilinear { cube: usize, slope: f64, places: Vec<f64> },
+    /// Contractions lead from the nodes to a place for each stacked field, or back.
     Contracted { schedule: Schedule, fields: Vec<Place>, first_cube: usize },
 }
 
-/// Cubes of one layout.
-#[derive(Clone, Copy, PartialEq)]
+/// Cubes of one layout. They are numbered together, and inputs and outputs both count from the first.
 struct Class {
     components: usize,
     extents: Extents,
+    /// How many the inputs need, and the outputs.
+    counts: [usize; 2],
+    steps: Vec<Step>,
 }
 
 pub(super) struct Plan {
@@ -63,115 +66,118 @@ pub(crate) fn knob(name: &str) -> Option<usize> {
         .find_map(|pair| pair.strip_prefix(&name[3..])?.strip_prefix('=')?.parse().ok())
 }
 
-/// A port's schedule without the copies that stand for the function, and where each stacked field then is.
-fn contractions(port: &Port, transposed: bool, holds_lines: bool) -> Option<(Schedule, Vec<Place>)> {
-    let basis = port.basis.as_ref()?;
-    // Lines along x would not meet the node vector coalesced, nor would held lines of several components.
-    let on_points = basis.shape().dim;
-    let is_apart = holds_lines && port.components() > 1 && basis.interp.structure == Structure::Identity;
-    let on_nodes = if is_apart { on_points } else { usize::from(on_points > 1) };
-    let ends_along_z = holds_lines || knob("SF_ORDER") == Some(1);
-    let (staged_input_axes, staged_output_axes) =
-        if transposed { (on_points, on_nodes) } else { (on_nodes, on_points) };
-    let abilities = Abilities {
-        in_place: true,
-        staged_input_axes,
-        staged_output_axes,
-        holds_fields: true,
-        ends_along_z,
-        holds_lines,
-    };
-    let (mut schedule, mut fields) =
-        (Schedule::new(basis, port.task(transposed), abilities), vec![Place::Input(0); port.stack().len()]);
-    schedule.steps.retain(|step| {
-        match (transposed, step.source, step.target) {
-            (false, place, Place::Output(field)) | (true, Place::Input(field), place) => fields[field] = place,
-            _ => return true,
+impl Way {
+    fn new(port: &Port, transposed: bool, holds_lines: bool) -> Self {
+        let Some(basis) = &port.basis else { return Self::Direct };
+        let BasisShape { dim, q, components, .. } = basis.shape();
+        let tri = knob("SF_TRI").unwrap_or(1);
+        if let Some((slope, places)) = basis.as_linear().filter(|_| {
+            !transposed && dim == 3 && (q > 2 || tri == 3) && (tri == 1 || tri == 3 || tri == 2 && components > 1)
+        }) {
+            return Self::Trilinear { cube: 0, slope, places };
         }
-        false
-    });
-    Some((schedule, fields))
+        // Lines along x would not meet the node vector coalesced, nor would held lines of several components.
+        let is_apart = holds_lines && components > 1 && basis.interp.structure == Structure::Identity;
+        let on_nodes = if is_apart { dim } else { usize::from(dim > 1) };
+        let (staged_input_axes, staged_output_axes) = if transposed { (dim, on_nodes) } else { (on_nodes, dim) };
+        let ends_along_z = holds_lines || knob("SF_ORDER") != Some(0);
+        let abilities = Abilities {
+            in_place: knob("SF_INPLACE") != Some(0),
+            staged_input_axes,
+            staged_output_axes,
+            holds_fields: true,
+            ends_along_z,
+            holds_lines,
+        };
+        let (mut schedule, mut fields) =
+            (Schedule::new(basis, port.task(transposed), abilities), vec![Place::Input(0); port.stack().len()]);
+        // The function takes the place of the copies at the points.
+        schedule.steps.retain(|step| {
+            match (transposed, step.source, step.target) {
+                (false, place, Place::Output(field)) | (true, Place::Input(field), place) => fields[field] = place,
+                _ => return true,
+            }
+            false
+        });
+        Self::Contracted { schedule, fields, first_cube: 0 }
+    }
+
+    fn all(spec: &OperatorSpec, holds_lines: bool) -> [Vec<Self>; 2] {
+        [(&spec.inputs, false), (&spec.outputs, true)]
+            .map(|(ports, transposed)| ports.iter().map(|port| Self::new(port, transposed, holds_lines)).collect())
+    }
+
+    /// The stacked fields that are in registers.
+    fn held_fields(&self) -> usize {
+        let Self::Contracted { fields, .. } = self else { return 0 };
+        fields.iter().filter(|field| matches!(field, Place::Line(_))).count()
+    }
 }
 
-/// Whether an input is cheaper to evaluate at each point than to contract.
-fn is_corners(port: &Port) -> bool {
-    port.basis.as_ref().is_some_and(|basis| {
-        let BasisShape { dim, p, q, .. } = basis.shape();
-        dim == 3
-            && p == 2
-            && q > 2
-            && (port.components() > 1 || knob("SF_CORNERS") != Some(0))
-            && knob("SF_CORNERS") != Some(2)
-    })
+impl Class {
+    /// Groups the ways' cubes, and gives each way the number of its first.
+    fn assign(spec: &OperatorSpec, ways: &mut [Vec<Way>; 2], cube: Extents) -> Vec<Self> {
+        let (mut classes, mut firsts) = (Vec::<Self>::new(), Vec::new());
+        for (direction, (ways, ports)) in ways.iter_mut().zip([&spec.inputs, &spec.outputs]).enumerate() {
+            for (way, components) in ways.iter_mut().zip(ports.iter().map(Port::components)) {
+                let (first, extents, count, steps) = match way {
+                    Way::Direct => continue,
+                    Way::Trilinear { cube, .. } => (cube, [2; 3], 1, &[][..]),
+                    Way::Contracted { schedule, first_cube, .. } => {
+                        (first_cube, cube, schedule.cubes, &schedule.steps[..])
+                    }
+                };
+                let found = classes.iter().position(|class| (class.components, class.extents) == (components, extents));
+                let index = found.unwrap_or_else(|| {
+                    classes.push(Self { components, extents, counts: [0; 2], steps: Vec::new() });
+                    classes.len() - 1
+                });
+                *first = classes[index].counts[direction];
+                classes[index].counts[direction] += count;
+                classes[index].steps.extend(steps);
+                firsts.push((first, index));
+            }
+        }
+        firsts.into_iter().for_each(|(first, index)| *first += classes[..index].iter().map(Self::count).sum::<usize>());
+        classes
+    }
+
+    fn count(&self) -> usize {
+        self.counts[0].max(self.counts[1])
+    }
+
+    /// The values of one element in one cube.
+    fn len(&self) -> usize {
+        self.components * self.extents.iter().product::<usize>()
+    }
 }
 
 impl Plan {
     pub(super) fn new(spec: &OperatorSpec, device: &Capabilities, table: &LaunchTable) -> Result<Self, String> {
         let (dim, q) = spec.grid().ok_or("its bases have different grids of points")?;
-        let has_contractions = spec.inputs.iter().chain(&spec.outputs).any(|port| port.basis.is_some());
         let side = spec.basis_shapes().map(|shape| shape.p).fold(q, usize::max);
-        if has_contractions {
+        if spec.inputs.iter().chain(&spec.outputs).any(|port| port.basis.is_some()) {
             check_lines(dim, side)?;
         }
-        let held = |ports: &[Port], transposed| -> usize {
-            let lines = |port: &Port| {
-                let (_, fields) = contractions(port, transposed, true).filter(|_| transposed || !is_corners(port))?;
-                Some(port.components() * fields.iter().filter(|field| matches!(field, Place::Line(_))).count())
+        let is_worth_holding = |ways: &[Vec<Way>; 2]| {
+            let lines = |(ways, ports): (&Vec<Way>, &Vec<Port>)| -> usize {
+                ways.iter().zip(ports).map(|(way, port)| way.held_fields() * port.components()).sum()
             };
-            q * ports.iter().filter_map(lines).sum::<usize>()
+            let most = ways.iter().zip([&spec.inputs, &spec.outputs]).map(lines).max().unwrap_or(0);
+            (1..=knob("SF_HOLD").unwrap_or(MAX_HELD_VALUES)).contains(&(most * q))
         };
-        let holds_lines = dim == 3
-            && is_unrollable(spec, q)
-            && side * side <= table.max_threads(device)
-            && (1..=knob("SF_HOLD").unwrap_or(MAX_HELD_VALUES))
-                .contains(&held(&spec.inputs, false).max(held(&spec.outputs, true)));
-        let cube_of = |side| std::array::from_fn(|axis| if axis < dim { side } else { 1 });
-
-        // Each class's cubes are numbered together. Inputs and outputs both count from its first.
-        let (mut classes, mut placed): (Vec<(Class, [usize; 2], Vec<Step>)>, Vec<(usize, usize)>) = Default::default();
-        let mut ways = [(&spec.inputs, 0), (&spec.outputs, 1)].map(|(ports, direction)| -> Vec<Way> {
-            let way = |port: &Port| {
-                let Some((schedule, fields)) = contractions(port, direction == 1, holds_lines) else {
-                    return Way::Direct;
-                };
-                let is_corners = direction == 0 && is_corners(port);
-                let class =
-                    Class { components: port.components(), extents: cube_of(if is_corners { 2 } else { side }) };
-                let index = classes.iter().position(|(other, ..)| *other == class).unwrap_or_else(|| {
-                    classes.push((class, [0; 2], Vec::new()));
-                    classes.len() - 1
-                });
-                let (_, counts, steps) = &mut classes[index];
-                placed.push((index, counts[direction]));
-                counts[direction] += if is_corners { 1 } else { schedule.cubes };
-                if is_corners {
-                    return Way::Corners { cube: 0 };
-                }
-                steps.extend(&schedule.steps);
-                Way::Contracted { schedule, fields, first_cube: 0 }
-            };
-            ports.iter().map(way).collect()
-        });
-        let count = |class: &(Class, [usize; 2], _)| class.1[0].max(class.1[1]);
-        let firsts = ways.iter_mut().flatten().filter_map(|way| match way {
-            Way::Direct => None,
-            Way::Corners { cube } | Way::Contracted { first_cube: cube, .. } => Some(cube),
-        });
-        for (first, (class, within)) in firsts.zip(placed) {
-            *first = classes[..class].iter().map(count).sum::<usize>() + within;
-        }
+        let can_hold = dim == 3 && is_unrollable(spec, q) && side * side <= table.max_threads(device);
+        let held = can_hold.then(|| Way::all(spec, true)).filter(is_worth_holding);
+        let (holds_lines, mut ways) = (held.is_some(), held.unwrap_or_else(|| Way::all(spec, false)));
+        let classes = Class::assign(spec, &mut ways, std::array::from_fn(|axis| if axis < dim { side } else { 1 }));
 
         let value_bytes = spec.function.scalar.size();
-        let element_len = |(class, ..): &(Class, _, _)| class.components * class.extents.iter().product::<usize>();
-        let element_bytes = classes.iter().map(|class| count(class) * element_len(class)).sum::<usize>() * value_bytes;
-        let components = classes
-            .iter()
-            .filter(|(.., steps)| !steps.is_empty())
-            .map(|(class, ..)| if holds_lines { 1 } else { class.components })
-            .max();
+        let element_bytes = classes.iter().map(|class| class.count() * class.len()).sum::<usize>() * value_bytes;
+        let contracted = classes.iter().filter(|class| !class.steps.is_empty());
+        let side_by_side = contracted.map(|class| if holds_lines { 1 } else { class.components }).max();
         // In 3D a thread keeps its line. Elsewhere, lines are too few or too far apart to read point data well.
-        let split = knob("SF_SPLIT").unwrap_or(components.filter(|_| dim == 3).unwrap_or(q)).min(q);
-        let lines = components.map_or(spec.points, |components| components * side.pow(dim as u32 - 1));
+        let split = knob("SF_SPLIT").unwrap_or(side_by_side.filter(|_| dim == 3).unwrap_or(q)).min(q);
+        let lines = side_by_side.map_or(spec.points, |components| components * side.pow(dim as u32 - 1));
         let (elements, threads) = table.operator_shape(lines, element_bytes, device);
         let (elements, threads) = match knob("SF_E") {
             Some(elements) => {
@@ -182,12 +188,11 @@ impl Plan {
 
         let fits_shared = elements * element_bytes <= device.max_shared_bytes;
         let (mut cubes, mut size) = (Vec::new(), 0);
-        for class @ (Class { components, extents }, _, steps) in &classes {
+        for class @ Class { components, extents, steps, .. } in &classes {
             // Each class may grow in proportion.
-            let room =
-                if fits_shared { element_len(class) * device.max_shared_bytes / element_bytes.max(1) } else { 0 };
+            let room = if fits_shared { class.len() * device.max_shared_bytes / element_bytes.max(1) } else { 0 };
             let layout = Search::new(steps, *extents, *components, elements, false, value_bytes).best(room);
-            for _ in 0..count(class) {
+            for _ in 0..class.count() {
                 cubes.push((layout, size));
                 size += layout.size;
             }
