@@ -4,19 +4,16 @@
 #define SF_BEGIN_DEVICE_CODE
 #define SF_END_DEVICE_CODE
 
+// A budget of registers for each thread. The compiler keeps within it, and spends what is left on loads in flight.
+#define SF_BOUNDS_WITH_REGISTERS(threads, registers) __launch_bounds__(threads, 65536 / registers >= threads ? 65536 / registers / threads : 1)
+
 namespace sumfact {
 
-// From sm_90, the next kernel may start once every block of this one has come here.
-__device__ __forceinline__ void allow_successor() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents;");
-#endif
-}
-
-// Waits until the kernel before is done.
+// Runs first in every kernel. From sm_90 a kernel is launched while its predecessor drains, and waits here.
 // No pointer may be __restrict__: the compiler would take its loads for invariant and move them above the wait.
 __device__ __forceinline__ void await_predecessor() {
 #if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
   asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }
@@ -60,5 +57,16 @@ __device__ __forceinline__ float load_once(const float *source) {
   asm volatile("ld.global.cs.f32 %0, [%1];" : "=f"(value) : "l"(__cvta_generic_to_global(source)));
   return value;
 }
+
+// Division branches for subnormal numbers, which keeps the compiler from overlapping the points. This flushes them.
+__device__ __forceinline__ double reciprocal_of(double x) {
+  double guess;
+  asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(guess) : "d"(x));
+  const double error = fma(-x, guess, 1.0), better = fma(guess, fma(error, error, error), guess);
+  // The guess is right for zero and for infinity, whose error is no number.
+  return (__double2hiint(error) & 0x7ff00000) >= 0x3ff00000 ? guess : better;
+}
+
+__device__ __forceinline__ float reciprocal_of(float x) { return 1 / x; }
 
 }  // namespace sumfact

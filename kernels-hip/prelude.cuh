@@ -4,10 +4,12 @@
 #define SF_BEGIN_DEVICE_CODE _Pragma("clang force_cuda_host_device begin")
 #define SF_END_DEVICE_CODE _Pragma("clang force_cuda_host_device end")
 
+// AMD's compiler chooses the registers.
+#define SF_BOUNDS_WITH_REGISTERS(threads, registers) __launch_bounds__(threads)
+
 namespace sumfact {
 
 // A kernel starts only once its predecessor is done.
-__device__ __forceinline__ void allow_successor() {}
 __device__ __forceinline__ void await_predecessor() {}
 
 // The copy goes through a register. The compiler still issues the loads of an unrolled loop together.
@@ -28,5 +30,8 @@ __device__ __forceinline__ unsigned load_constant(const unsigned *source) { retu
 // Loads what will not be needed again, so that it is the first to leave the caches.
 template <class T>
 __device__ __forceinline__ T load_once(const T *source) { return __builtin_nontemporal_load(source); }
+
+template <class T>
+__device__ __forceinline__ T reciprocal_of(T x) { return 1 / x; }
 
 }  // namespace sumfact

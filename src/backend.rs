@@ -90,11 +90,6 @@ pub trait OperatorKernel: Send + Sync {
     /// How the kernel divides its work, for the log.
     fn description(&self) -> String;
 
-    /// The number and length of an output vector that the kernel can zero itself, although elements share its entries.
-    fn zeroes(&self) -> Option<(usize, usize)> {
-        None
-    }
-
     /// Adds the operator's result to its outputs, except where a binding overwrites.
     ///
     /// # Safety

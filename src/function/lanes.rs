@@ -95,6 +95,11 @@ impl<T: Real, const N: usize> Number for Lanes<T, N> {
         a
     }
 
+    #[inline(always)]
+    fn recip(self) -> Self {
+        Self::from(1.0) / self
+    }
+
     with_math_functions!(define);
 }
 

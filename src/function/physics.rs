@@ -60,6 +60,10 @@ pub trait Number:
     /// `if condition { a } else { b }`
     fn select(condition: Self::Condition, a: Self, b: Self) -> Self;
 
+    /// `1 / self`, which a GPU finds faster than a quotient: to about a unit in the last place, with subnormal numbers
+    /// taken for zero.
+    fn recip(self) -> Self;
+
     with_math_functions!(declare);
 }
 

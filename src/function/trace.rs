@@ -91,6 +91,10 @@ impl Number for Traced {
         record(format!("{condition} ? {a} : {b}"))
     }
 
+    fn recip(self) -> Self {
+        record(format!("sumfact::reciprocal_of({self})"))
+    }
+
     with_math_functions!(define);
 }
 

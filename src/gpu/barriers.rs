@@ -1,29 +1,26 @@
 //! Where the threads of a block must wait for each other.
 
+use super::padding::{Order, Walk};
 use crate::spec::schedule::{Place, Step};
-
-/// Which thread touches which value: stages with the same lines give each thread the same ones.
-/// It is the axis, the extents across it, and the threads that a line's components go to.
-pub(super) type Lines = (usize, [usize; 2], usize);
 
 /// The cubes that one stage of a kernel touches.
 pub(super) struct Touch {
     pub(super) reads: Vec<usize>,
     pub(super) writes: Vec<usize>,
-    pub(super) lines: Option<Lines>,
+    /// The axis and the walk. Stages that agree on them give each thread the same values.
+    pub(super) lines: Option<(usize, Walk)>,
     /// The writes are copies that are still in flight when the stage ends.
     pub(super) is_asynchronous: bool,
 }
 
 impl Touch {
     /// `first_cube` is the kernel's number for the step's cube 0.
-    pub(super) fn of(step: &Step, first_cube: usize, components: usize) -> Self {
+    pub(super) fn of(step: &Step, first_cube: usize, order: Order) -> Self {
         let cube = |place| if let Place::Cube(index) = place { Some(first_cube + index) } else { None };
-        let across = step.cross_axes().map(|axis| step.source_extents[axis]);
         Self {
             reads: [step.source].into_iter().chain(step.addend).filter_map(cube).collect(),
             writes: cube(step.target).into_iter().collect(),
-            lines: step.factor.map(|_| (step.axis, across, if step.touches_lines() { 1 } else { components })),
+            lines: step.factor.map(|_| (step.axis, Walk::of(step, step.source_extents, order))),
             is_asynchronous: step.factor.is_none()
                 && matches!((step.source, step.target), (Place::Input(_), Place::Cube(_))),
         }

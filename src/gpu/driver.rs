@@ -23,9 +23,6 @@ pub struct Capabilities {
     pub max_blocks: usize,
     /// The multiprocessors or compute units.
     pub multiprocessors: usize,
-    /// The size of the second-level cache, if a kernel can start while the one before it drains. Only then is it
-    /// worth dividing a launch into parts that fit the cache.
-    pub staging_cache_bytes: Option<usize>,
 }
 
 impl Capabilities {

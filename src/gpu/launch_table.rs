@@ -127,18 +127,18 @@ impl LaunchTable {
     }
 
     /// The elements and threads of an operator's block, given an element's lines and the bytes of its cubes.
-    pub(super) fn operator_shape(&self, lines: usize, bytes: usize, device: &Capabilities) -> (usize, usize) {
+    pub(super) fn operator_shape(
+        &self,
+        lines: usize,
+        has_components: bool,
+        bytes: usize,
+        device: &Capabilities,
+    ) -> (usize, usize) {
         let Rule { wave_width, min_threads, max_threads, tile_bytes, .. } = self.rule;
-        let most = (2 * min_threads / lines)
-            .min(4 * tile_bytes / bytes.max(1))
-            .min(device.max_shared_bytes / bytes.max(1))
-            .max(1);
-        // Small blocks wait least at their barriers, so the first that keeps its waves busy is the best.
-        let busy = |elements: usize| {
-            (elements * lines) as f64 / (elements * lines).next_multiple_of(wave_width).max(min_threads) as f64
-        };
-        let fullest = || (1..=most).max_by(|&a, &b| busy(a).total_cmp(&busy(b))).unwrap_or(1);
-        let elements = (1..=most).find(|&elements| busy(elements) >= 0.85).unwrap_or_else(fullest);
+        // Small blocks wait least at their barriers, so an element that fills several waves has its own.
+        let fills_waves = lines > wave_width && lines.is_multiple_of(wave_width);
+        let wanted = if fills_waves { 1 } else { (min_threads << usize::from(has_components)) / lines };
+        let elements = wanted.min((4 * tile_bytes).min(device.max_shared_bytes) / bytes.max(1)).max(1);
         let rounds = (elements * lines).div_ceil(max_threads.min(device.max_threads));
         (elements, (elements * lines).div_ceil(rounds).next_multiple_of(wave_width))
     }

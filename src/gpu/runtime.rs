@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::ffi::CString;
 use std::marker::PhantomData;
-use std::ops::Range;
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
@@ -91,8 +90,6 @@ pub(super) struct Scratch<D: Driver> {
 
 // SAFETY: the host never dereferences the pointer, and the driver frees from any thread.
 unsafe impl<D: Driver> Send for Scratch<D> {}
-// SAFETY: as for `Send`.
-unsafe impl<D: Driver> Sync for Scratch<D> {}
 
 impl<D: Driver> Runtime<D> {
     pub(super) fn new(driver: D, compiler: Box<dyn Compiler>, cache: Option<KernelCache>) -> Arc<Self> {
@@ -111,14 +108,7 @@ impl<D: Driver> Runtime<D> {
     }
 
     pub(super) fn build<A: Arguments>(self: &Arc<Self>, source: &Source<A>) -> Result<Kernel<D, A>> {
-        let mut text = source.text(self.compiler.prelude());
-        for n in ["SF_SUB", "SF_SUC"].into_iter().filter_map(super::operator::knob) {
-            let subs = std::fs::read_to_string(format!("scratch/sub{n}.txt")).unwrap();
-            for pair in subs.split("\n====\n") {
-                let (a, b) = pair.split_once("\n=>\n").unwrap();
-                text = text.replace(a, b);
-            }
-        }
+        let text = source.text(self.compiler.prelude());
         if let Some(dir) = std::env::var_os("SF_DUMP") {
             std::fs::write(
                 std::path::Path::new(&dir).join(format!(
@@ -180,17 +170,17 @@ impl<D: Driver, A: Arguments> Kernel<D, A> {
     /// The kernel stays within valid memory, given these arguments and blocks.
     pub(super) unsafe fn launch(&self, blocks: usize, arguments: A) -> Result<()> {
         // SAFETY: the requirements are this method's.
-        unsafe { self.launch_in_parts(0..blocks, usize::MAX, arguments) }
+        unsafe { self.launch_in_parts(blocks, usize::MAX, arguments) }
     }
 
     /// # Safety
     /// As for [`Kernel::launch`], where no launch has more blocks than `at_once`.
-    pub(super) unsafe fn launch_in_parts(&self, blocks: Range<usize>, at_once: usize, mut arguments: A) -> Result<()> {
+    pub(super) unsafe fn launch_in_parts(&self, blocks: usize, at_once: usize, mut arguments: A) -> Result<()> {
         let (Loaded(function, runtime), driver) = (&*self.function, &self.function.1.driver);
         let function = function.as_ref().expect("present until dropped");
         let limit = driver.capabilities().max_blocks.min(at_once);
-        blocks.clone().step_by(limit).try_for_each(|first_block| {
-            let blocks = limit.min(blocks.end - first_block) as u32;
+        (0..blocks).step_by(limit).try_for_each(|first_block| {
+            let blocks = limit.min(blocks - first_block) as u32;
             let launch = Launch { blocks, threads: self.threads, shared_bytes: self.shared_bytes };
             // SAFETY: the kernel's signature was written from `A`, and the stream is alive.
             arguments.with_pointers(first_block, |pointers| unsafe {

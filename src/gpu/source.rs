@@ -51,14 +51,15 @@ pub(super) struct Source<A> {
     pub(super) entry: String,
     pub(super) threads: usize,
     pub(super) shared_bytes: usize,
-    /// The blocks that a multiprocessor must have the registers for.
-    pub(super) min_blocks: usize,
-    /// Comes before anything that may depend on earlier kernels.
-    pub(super) opening: String,
+    /// Each thread's budget, unless the compiler is to choose.
+    pub(super) registers: Option<usize>,
+    /// The room left in constant memory for matrices. The others become literals, which take two instructions in `f64`.
+    pub(super) constant_bytes: usize,
     /// Follows the kernel, outside our namespace.
     pub(super) epilogue: String,
     real: ScalarType,
     constants: String,
+    lists: Vec<Vec<u16>>,
     templates: String,
     parameters: Vec<String>,
     body: String,
@@ -79,11 +80,12 @@ impl<A> Source<A> {
             shared_bytes: 0,
             real,
             constants,
+            lists: Vec::new(),
             templates: templates.to_owned(),
             parameters: A::SIGNATURE.iter().map(|&declaration| declaration.to_owned()).collect(),
-            opening: "allow_successor(), await_predecessor()".to_owned(),
             epilogue: String::new(),
-            min_blocks: 1,
+            registers: None,
+            constant_bytes: 0,
             body: String::new(),
             arguments: PhantomData,
         };
@@ -96,18 +98,36 @@ impl<A> Source<A> {
     }
 
     /// Declares an array of `real`, whose entries become literals where the index is constant.
-    /// Rust prints the shortest digits that read back exactly.
     pub(super) fn table(&mut self, name: &str, values: &[f64]) {
+        self.array("__device__ const", name, values);
+    }
+
+    /// Declares an array of `real` that all threads read alike.
+    pub(super) fn matrix(&mut self, name: &str, values: &[f64]) {
+        let left = self.constant_bytes.checked_sub(size_of_val(values));
+        self.constant_bytes = left.unwrap_or(self.constant_bytes);
+        self.array(if left.is_some() { "__constant__" } else { "__device__ const" }, name, values);
+    }
+
+    /// Rust prints the shortest digits that read back exactly.
+    fn array(&mut self, kind: &str, name: &str, values: &[f64]) {
         let literal = |&value: &f64| {
             if self.real == ScalarType::F32 { format!("{:e}f", value as f32) } else { format!("{value:e}") }
         };
         let values: Vec<String> = values.iter().map(literal).collect();
-        let kind = if name.contains("_table") && super::operator::knob("SF_CONST") == Some(1) {
-            "__constant__"
-        } else {
-            "__device__ const"
-        };
         let _ = writeln!(self.constants, "{kind} real {name}[] = {{{}}};", values.join(", "));
+    }
+
+    /// Declares a `Listed` order of lines, unless there is an equal one, and gives its name.
+    pub(super) fn list(&mut self, values: &[u16]) -> String {
+        let index = self.lists.iter().position(|other| other == values).unwrap_or_else(|| {
+            let (index, text) = (self.lists.len(), values.iter().map(u16::to_string).collect::<Vec<_>>().join(","));
+            let _ = writeln!(self.constants, "__device__ const unsigned short starts{index}[] = {{{text}}};");
+            self.statement(format!("const Listed list{index}{{starts{index}}}"));
+            self.lists.push(values.to_vec());
+            index
+        });
+        format!("list{index}")
     }
 
     pub(super) fn parameter(&mut self, declaration: String) {
@@ -119,13 +139,15 @@ impl<A> Source<A> {
     }
 
     pub(super) fn text(&self, prelude: &str) -> String {
-        let Self { constants, templates, opening, body, epilogue, min_blocks, .. } = self;
+        let Self { constants, templates, body, epilogue, registers, .. } = self;
         let (common, parameters) = (include_str!("kernels/common.cuh"), self.parameters.join(", "));
-        let bound = if *min_blocks > 1 { format!(", {min_blocks}") } else { String::new() };
+        let bounds = registers.map_or("__launch_bounds__(THREADS)".to_owned(), |count| {
+            format!("SF_BOUNDS_WITH_REGISTERS(THREADS, {count})")
+        });
         format!(
             "{prelude}\nextern __shared__ double shared_memory[];\nnamespace sumfact {{\n{constants}\n{common}\n{templates}\n\
-             extern \"C\" __global__ void __launch_bounds__(THREADS{bound}) SF_ENTRY({parameters}, size_type first_block) {{\n  \
-             const size_type block = first_block + blockIdx.x;\n  {opening};\n{body}}}\n}}\n{epilogue}"
+             extern \"C\" __global__ void {bounds} SF_ENTRY({parameters}, size_type first_block) {{\n  \
+             const size_type block = first_block + blockIdx.x;\n  await_predecessor();\n{body}}}\n}}\n{epilogue}"
         )
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::barriers::{Barriers, Touch};
-use super::padding::CubeLayout;
+use super::padding::{CubeLayout, Cubes, Order, Walk};
 use super::source::Source;
 use crate::spec::matrix::Structure;
 use crate::spec::schedule::{Extents, Place, Schedule, Step};
@@ -24,8 +24,8 @@ pub(super) fn extents([x, y, z]: Extents, components: usize) -> String {
 
 /// Declares `cube{index}`, `offset` values into `memory`.
 pub(super) fn declare_cube<A>(source: &mut Source<A>, index: usize, layout: CubeLayout, memory: &str, offset: usize) {
-    let [x, y, z, element] = layout.strides;
-    source.statement(format!("const Cube<{x}, {y}, {z}, {element}> cube{index}{{{memory} + {offset}}}"));
+    let [x, y, z, element, component] = layout.strides;
+    source.statement(format!("const Cube<{x}, {y}, {z}, {element}, {component}> cube{index}{{{memory} + {offset}}}"));
 }
 
 /// A schedule's place in a kernel.
@@ -33,8 +33,8 @@ pub(super) struct Steps<'a> {
     pub(super) schedule: &'a Schedule,
     /// Sets its matrices apart from those of the kernel's other schedules.
     pub(super) name: &'a str,
-    /// The components that lie side by side in its cubes.
-    pub(super) components: usize,
+    pub(super) cubes: Cubes,
+    pub(super) layout: CubeLayout,
     /// The kernel's number for its cube 0.
     pub(super) first_cube: usize,
     /// Whether it adds to its output.
@@ -44,27 +44,34 @@ pub(super) struct Steps<'a> {
 }
 
 impl Steps<'_> {
-    pub(super) fn declare_matrices<A>(&self, source: &mut Source<A>) {
-        let name = self.name;
-        for index in self.schedule.steps.iter().filter_map(|step| step.factor).collect::<BTreeSet<_>>() {
+    pub(super) fn write<A>(&self, source: &mut Source<A>, barriers: &mut Barriers) {
+        let (name, steps) = (self.name, &self.schedule.steps);
+        for index in steps.iter().filter_map(|step| step.factor).collect::<BTreeSet<_>>() {
             let factor = &self.schedule.factors[index];
             let structure = match factor.structure {
                 Structure::Even => "EVEN",
                 Structure::Odd => "ODD",
-                Structure::Dense | Structure::Identity => "DENSE",
+                Structure::Dense => "DENSE",
+                Structure::Identity => "IDENTITY",
             };
             let (rows, cols) = (factor.matrix.rows, factor.matrix.cols);
-            source.table(&format!("{name}_table{index}"), &factor.coefficients());
+            source.matrix(&format!("{name}_table{index}"), &factor.coefficients());
             source.statement(format!(
                 "const Matrix<{rows}, {cols}, {structure}> {name}_matrix{index}{{{name}_table{index}}}"
             ));
         }
-    }
-
-    pub(super) fn write<A>(&self, source: &mut Source<A>, barriers: &mut Barriers, steps: &[Step]) {
         for step in steps {
-            let touch = Touch::of(step, self.first_cube, self.components);
-            let call = self.call(step, touch.is_asynchronous);
+            let order = Order::of(step, self.cubes.components, self.cubes.nesting);
+            let lines = match order {
+                Order::Listed => {
+                    let starts =
+                        self.cubes.deal(Walk::of(step, step.source_extents, order), self.layout, source.threads);
+                    source.list(&starts)
+                }
+                _ => format!("{order:?}{{}}"),
+            };
+            let touch = Touch::of(step, self.first_cube, order);
+            let call = self.call(step, &lines, touch.is_asynchronous);
             barriers.before(touch).iter().for_each(|wait| source.statement(wait));
             source.statement(call);
         }
@@ -78,8 +85,8 @@ impl Steps<'_> {
         }
     }
 
-    fn call(&self, step: &Step, is_asynchronous: bool) -> String {
-        let [from, to] = [step.source_extents, step.target_extents].map(|sizes| extents(sizes, self.components));
+    fn call(&self, step: &Step, lines: &str, is_asynchronous: bool) -> String {
+        let [from, to] = [step.source_extents, step.target_extents].map(|sizes| extents(sizes, self.cubes.components));
         let (source, target) = (self.view(step.source), self.view(step.target));
         let add = self.adds && matches!(step.target, Place::Output(_));
         match step.factor {
@@ -87,7 +94,7 @@ impl Steps<'_> {
                 let (name, axis) = (self.name, step.axis);
                 let addend = step.addend.map_or_else(|| "NoAddend{}".to_owned(), |place| self.view(place));
                 format!(
-                    "contract<{axis}, {from}, {to}, {add}>(tile.elements, {name}_matrix{index}, {source}, {target}, {addend})"
+                    "contract<{axis}, {from}, {to}, {add}>({lines}, tile.elements, {name}_matrix{index}, {source}, {target}, {addend})"
                 )
             }
             None if is_asynchronous => format!("load<{from}>(tile.elements, {source}, {target})"),

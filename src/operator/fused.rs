@@ -127,8 +127,7 @@ impl Fused {
                 port.vector == index && port.is_exclusive && port.restriction.values() == vector.len()
             };
             let lease = vector.operand(if overwrites { Access::Write } else { Access::ReadWrite }, "an output")?;
-            let is_covered = self.ports[1].iter().any(covers) || self.kernel.zeroes() == Some((index, vector.len()));
-            targets.push((lease, overwrites && !is_covered));
+            targets.push((lease, overwrites && !self.ports[1].iter().any(covers)));
         }
         let bind = |side: usize, array: &dyn Fn(usize) -> (*mut u8, bool)| -> Result<PerField<Binding>> {
             let binding = |(port, restriction): &(Port, Restriction)| {
@@ -141,7 +140,7 @@ impl Fused {
             context: context.as_ref().filter(|_| bytes > 0).map_or(null_mut(), |lease| lease.pointer()),
             writes_context,
             inputs: &bind(0, &|index| (sources[index].pointer(), false))?,
-            outputs: &bind(1, &|index| (targets[index].0.pointer(), outputs[index].1 && !targets[index].1))?,
+            outputs: &bind(1, &|index| (targets[index].0.pointer(), outputs[index].1))?,
         };
         // SAFETY: every array is leased in the backend's memory and long enough, and no output meets another array.
         unsafe {

@@ -87,8 +87,7 @@ pub struct Binding {
     pub values: *mut u8,
     /// The restriction's offsets, or null.
     pub offsets: *const u32,
-    /// Whether an output overwrites its entries, rather than adding to them. It is asked only of an exclusive one,
-    /// or of the one that the kernel [zeroes](crate::backend::OperatorKernel::zeroes).
+    /// Whether an exclusive output overwrites its entries. Otherwise an output adds to them.
     pub overwrites: bool,
 }
 

@@ -85,7 +85,8 @@ pub(crate) struct Schedule {
     pub(crate) cube_extents: Extents,
 }
 
-const INTERP: usize = 0;
+/// Indices into [`Schedule::factors`].
+pub(crate) const INTERP: usize = 0;
 const GRAD: usize = 1;
 
 /// A vertex of the forward tree, with the edge that leads to it.

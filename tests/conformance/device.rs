@@ -125,7 +125,7 @@ fn graphs_replay_on_new_values(subject: &Subject) {
 
 fn graphs_replay_operators(subject: &Subject) {
     let (stream, u) = (use_new_stream(subject), Field::active(FieldMode::Interp, 1, 2));
-    let problem = Case::new(2, 2, subject.scaled(1_500_000, 3000), &[u, Field::data(1)], &[u]).on(&subject.context);
+    let problem = Case::new(2, 2, 3000, &[u, Field::data(1)], &[u]).on(&subject.context);
     let operator = problem.builder.clone().build().unwrap();
     let [x, y] = [0, 1].map(|seed| upload(&subject.context, F64, &random(seed, problem.len)));
     operator.apply(&x, &y).unwrap();

@@ -13,9 +13,10 @@ use crate::host::Host;
 
 const PRELUDE: &str = "#define SF_BEGIN_DEVICE_CODE
 #define SF_END_DEVICE_CODE
+#define SF_BOUNDS_WITH_REGISTERS(threads, registers)
+namespace sumfact { template <class T> T reciprocal_of(T x) { return 1 / x; } }
 inline unsigned load_constant(const unsigned *source) { return *source; }
 template <class T> T load_once(const T *source) { return *source; }
-inline void allow_successor() {}
 inline void await_predecessor() {}
 template <class T> void start_copy(T *shared, const T *global) { emulated->start_copy(emulated, shared, global, sizeof(T)); }
 inline void finish_copies() { emulated->finish_copies(emulated); }
@@ -40,8 +41,7 @@ impl Emulated {
             max_threads: machine.limits.threads,
             max_shared_bytes: machine.limits.shared_bytes,
             max_blocks: machine.limits.blocks,
-            multiprocessors: 1,
-            staging_cache_bytes: Some(32 << 10),
+            multiprocessors: 4,
         };
         Self { machine, capabilities }
     }

@@ -16,6 +16,7 @@ use crate::data::{REALS, download, poisoned, random, refused, upload};
 
 crate::suite!(&Subject:
     every_math_function,
+    reciprocals_over_the_whole_range,
     physics_is_checked_against_its_signature,
     parameters_change_between_calls,
     includes_and_defines,
@@ -117,6 +118,27 @@ fn every_math_function(subject: &Subject) {
             assert_eq!(chosen[point], if x < y && y > 0.5 || x <= 0.2 { x } else { -y });
         }
         assert_eq!(chosen[points], 7.0);
+    }
+}
+
+fn reciprocals_over_the_whole_range(subject: &Subject) {
+    struct Reciprocal;
+
+    impl Physics for Reciprocal {
+        fn evaluate<R: Number>(&self, point: &mut impl Point<R>) {
+            point.set_output(0, 0, point.input(0, 0).recip());
+        }
+    }
+    let ordinary = random(7, 6000)
+        .into_iter()
+        .zip(0..)
+        .map(|(value, index)| (value + value.signum()) * 10f64.powi(index / 10 - 300));
+    let values: Vec<f64> = ordinary.chain([0.0, -0.0, f64::INFINITY, f64::NEG_INFINITY, f64::NAN]).collect();
+    let (x, y) = (upload(&subject.context, F64, &values), upload(&subject.context, F64, &vec![7.0; values.len()]));
+    subject.context.physics(F64, signature(), Reciprocal).unwrap().apply(values.len(), &[&x, &x], &[&y]).unwrap();
+    for (result, value) in download(&y).into_iter().zip(values) {
+        let is_near = result.to_bits().abs_diff(value.recip().to_bits()) <= u64::from(value.is_normal());
+        assert!(is_near || value.is_nan() && result.is_nan(), "1 / {value:e} gave {result:e}");
     }
 }
 

@@ -18,7 +18,7 @@ crate::suite!(&Subject:
     the_largest_promised_sizes_are_fused,
     many_kinds_of_field,
     collocated_points,
-    long_outputs_are_zeroed_in_stages,
+    many_elements,
     fused_agrees_with_unfused,
     what_cannot_be_fused_still_runs,
     random_operators,
@@ -125,8 +125,8 @@ fn collocated_points(subject: &Subject) {
     }
 }
 
-fn long_outputs_are_zeroed_in_stages(subject: &Subject) {
-    let elements = if subject.processor == Processor::Gpu { 1_500_000 } else { 3000 };
+fn many_elements(subject: &Subject) {
+    let elements = if subject.processor == Processor::Gpu { 300_000 } else { 3000 };
     let at_points = Field::active(FieldMode::None, 1, 0);
     let blocked = Field { nodes: Nodes::Blocked, ..Field::active(Interp, 2, 2) };
     for case in [
@@ -134,7 +134,6 @@ fn long_outputs_are_zeroed_in_stages(subject: &Subject) {
         Case::new(2, 2, elements, &[blocked, Field::data(1)], &[blocked, at_points]),
     ] {
         let (problem, operator) = check_fused(&subject.context, &case);
-        // A longer output takes another way.
         let (x, longer) = (random(1, problem.len), poisoned(&subject.context, F64, problem.len + 300));
         operator.apply(&upload(&subject.context, F64, &x), &longer).unwrap();
         problem.assert_close(&longer, &[problem.result(&x), vec![0.0; 300]].concat(), "a longer output");

@@ -108,9 +108,8 @@ fn a_fused_operator_keeps_no_element_values(machine: &Arc<Machine>) {
     let (before, compiled) = (machine.counts(), count.load(Ordering::Relaxed));
     run();
     assert_eq!((machine.counts(), count.load(Ordering::Relaxed)), (before, compiled));
-    // The two kernels zero their output in stages, for which each lists its pages.
-    let (vectors, offsets, pages) = (8 * (2 * problem.len + 3000 * 9), 4 * 3000 * 4, 4 * problem.len.div_ceil(256));
-    assert_eq!(machine.bytes_in_use(), vectors + offsets + 2 * pages);
+    let (vectors, offsets) = (8 * (2 * problem.len + 3000 * 9), 4 * 3000 * 4);
+    assert_eq!(machine.bytes_in_use(), vectors + offsets);
 }
 
 fn a_moving_mesh_compiles_nothing(machine: &Arc<Machine>) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::backend::BasisKernel;
 use crate::error::Result;
 use crate::gpu::barriers::Barriers;
-use crate::gpu::padding::{CubeLayout, Search};
+use crate::gpu::padding::{CubeLayout, Cubes, Nesting, Search};
 use crate::gpu::runtime::{Kernel, Runtime};
 use crate::gpu::source::{Source, arguments};
 use crate::gpu::steps::{Steps, TEMPLATES, check_lines, declare_cube};
@@ -31,6 +31,7 @@ pub(super) struct Plan<'a> {
     task: BasisTask,
     shape: LaunchShape,
     schedule: Schedule,
+    cubes: Cubes,
     cube: CubeLayout,
 }
 
@@ -62,17 +63,21 @@ impl<'a> Plan<'a> {
                 task,
                 Abilities { in_place: true, staged_input_axes, staged_output_axes, ..Abilities::default() },
             );
-            let search = Search::new(
-                &schedule.steps,
-                schedule.cube_extents,
-                1,
-                shape.elements,
-                task.layout == Layout::ElementFastest,
+            let cubes = Cubes {
+                extents: schedule.cube_extents,
+                components: 1,
+                elements: shape.elements,
+                nesting: if task.layout == Layout::ElementFastest {
+                    Nesting::ElementFastest
+                } else {
+                    Nesting::ElementMajor
+                },
                 value_bytes,
-            );
+            };
             let max_size = (device.max_shared_bytes / value_bytes).checked_div(schedule.cubes).unwrap_or(usize::MAX);
-            if search.unpadded().size <= max_size {
-                return Ok(Self { spec, task, shape, cube: search.best(max_size), schedule });
+            if cubes.unpadded().size <= max_size {
+                let cube = Search::new(cubes, &schedule.steps, &[]).best(max_size);
+                return Ok(Self { spec, task, shape, cubes, cube, schedule });
             } else if shape.elements > 1 {
                 shape.elements /= 2;
             } else if staged_input_axes + staged_output_axes > 0 {
@@ -108,8 +113,6 @@ impl<'a> Plan<'a> {
         source.shared_bytes = schedule.cubes * cube.size * self.spec.scalar().size();
         source.constant("unsigned ELEMENTS", self.shape.elements);
         source.constant("bool ELEMENT_FASTEST", self.task.layout == Layout::ElementFastest);
-
-        source.constant("bool CUBES_ARE_SHARED", true);
         for index in 0..schedule.cubes {
             declare_cube(&mut source, index, *cube, "reinterpret_cast<real *>(shared_memory)", index * cube.size);
         }
@@ -124,9 +127,16 @@ impl<'a> Plan<'a> {
             Place::Input(index) => view("input", batch.input, index),
             Place::Output(index) | Place::Cube(index) | Place::Line(index) => view("output", batch.output, index),
         };
-        let steps = Steps { schedule, name: "basis", components: 1, first_cube: 0, adds: self.task.add, field: &field };
-        steps.declare_matrices(&mut source);
-        steps.write(&mut source, &mut Barriers::default(), &schedule.steps);
+        let steps = Steps {
+            schedule,
+            name: "basis",
+            cubes: self.cubes,
+            layout: *cube,
+            first_cube: 0,
+            adds: self.task.add,
+            field: &field,
+        };
+        steps.write(&mut source, &mut Barriers::default());
         source
     }
 }

@@ -73,8 +73,6 @@ fn capabilities(device: sys::CUdevice) -> Result<Capabilities> {
         max_shared_bytes: get(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
         max_blocks: get(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X)?,
         multiprocessors: get(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
-        staging_cache_bytes: (get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)? >= 9)
-            .then_some(get(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?),
     })
 }
 

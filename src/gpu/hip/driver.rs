@@ -123,7 +123,6 @@ fn capabilities(properties: &hipDeviceProp_tR0600) -> Capabilities {
         // The hardware counts a launch in threads, with 32 bits.
         max_blocks: u32::MAX as usize / max_threads,
         multiprocessors: properties.multiProcessorCount as usize,
-        staging_cache_bytes: None,
     }
 }
 

@@ -1,7 +1,7 @@
 // Sum factorisation on a tile of elements, with one thread for each line.
-// The emitter has defined ELEMENTS, the size of a tile, ELEMENT_FASTEST and CUBES_ARE_SHARED.
+// The emitter has defined ELEMENTS, the size of a tile, and ELEMENT_FASTEST.
 
-enum Structure { DENSE, EVEN, ODD };
+enum Structure { DENSE, EVEN, ODD, IDENTITY };
 
 // A mirrored matrix is stored folded, as `Factor::coefficients` describes.
 template <unsigned ROWS, unsigned COLS, Structure STRUCTURE>
@@ -24,9 +24,9 @@ struct Matrix {
 
   // Overwrites `line`.
   SF_INLINE void multiply(real (&line)[COLS], real (&result)[ROWS]) const {
-    if constexpr (STRUCTURE == DENSE) {
+    if constexpr (STRUCTURE == DENSE || STRUCTURE == IDENTITY) {
 #pragma unroll
-      for (unsigned j = 0; j < ROWS; j++) result[j] = dot<0, COLS>(j, line);
+      for (unsigned j = 0; j < ROWS; j++) result[j] = STRUCTURE == DENSE ? dot<0, COLS>(j, line) : line[j % COLS];
     } else {
 #pragma unroll
       for (unsigned i = 0; 2 * i + 1 < COLS; i++) {
@@ -50,7 +50,6 @@ struct Matrix {
   }
 };
 
-// The components lie side by side in a cube, and go to neighbouring threads.
 template <unsigned X, unsigned Y, unsigned Z, unsigned COMPONENTS>
 struct Extents {
   static constexpr unsigned x = X, y = Y, z = Z, components = COMPONENTS, size = X * Y * Z * COMPONENTS;
@@ -64,13 +63,13 @@ struct Position {
 // A view has `at` and `stride` for lines, and `flat` for the i-th value of the tile in the order of global memory.
 
 // A padded cube, in shared memory if it fits.
-template <unsigned SX, unsigned SY, unsigned SZ, unsigned SE>
+template <unsigned SX, unsigned SY, unsigned SZ, unsigned SE, unsigned SC>
 struct Cube {
   static constexpr bool is_global = false;
   real *start;
 
   template <class E>
-  SF_INLINE real *at(Position p) const { return start + (p.element * SE + p.x * SX + p.y * SY + p.z * SZ + p.component); }
+  SF_INLINE real *at(Position p) const { return start + (p.element * SE + p.x * SX + p.y * SY + p.z * SZ + p.component * SC); }
 
   template <class E, int AXIS>
   SF_INLINE unsigned stride() const { return AXIS == 0 ? SX : AXIS == 1 ? SY : SZ; }
@@ -144,25 +143,50 @@ struct Registers {
   SF_INLINE Held<LENGTH> view() { return {values}; }
 };
 
-template <class View> constexpr bool IS_HELD = false;
-template <unsigned LENGTH> constexpr bool IS_HELD<Held<LENGTH>> = true;
-
 struct NoAddend {};
 
 // Enough loads in flight from each thread to cover the latency of memory.
 constexpr unsigned LOADS_IN_FLIGHT = 64 * 2 / sizeof(real);
 
-// The line that a thread works on. Past the last line, the element is out of range.
-// `padding.rs` models this order.
-template <class E, int AXIS>
-SF_INLINE Position locate(unsigned index) {
-  constexpr unsigned A = AXIS == 0 ? E::y : E::x, LINES = A * (AXIS == 2 ? E::y : E::z);
-  const unsigned component = index % E::components;
-  index /= E::components;
-  const unsigned line = ELEMENT_FASTEST ? index / ELEMENTS : index % LINES, a = line % A, b = line / A;
-  const unsigned element = !ELEMENT_FASTEST ? index / LINES : line < LINES ? index % ELEMENTS : ELEMENTS;
-  return {element, AXIS == 0 ? 0 : a, AXIS == 0 ? a : AXIS == 1 ? 0 : b, AXIS == 2 ? 0 : b, component};
-}
+// The orders in which threads take lines, which `padding.rs` models. Past the last line, the element is out of range.
+struct InTurn {
+  static constexpr bool is_whole = false;
+
+  template <class E, int AXIS>
+  SF_INLINE Position line(unsigned round) const {
+    constexpr unsigned A = AXIS == 0 ? E::y : E::x, LINES = A * (AXIS == 2 ? E::y : E::z);
+    const unsigned thread = threadIdx.x + round * THREADS, index = thread / E::components;
+    const unsigned line = ELEMENT_FASTEST ? index / ELEMENTS : index % LINES, a = line % A, b = line / A;
+    const unsigned element = !ELEMENT_FASTEST ? index / LINES : line < LINES ? index % ELEMENTS : ELEMENTS;
+    return {element, AXIS == 0 ? 0 : a, AXIS == 0 ? a : AXIS == 1 ? 0 : b, AXIS == 2 ? 0 : b, thread % E::components};
+  }
+};
+
+// A thread takes its line's components in turn. With several, there is a thread for each line.
+struct Whole {
+  static constexpr bool is_whole = true;
+
+  template <class E, int AXIS>
+  SF_INLINE Position line(unsigned round) const {
+    Position line = InTurn{}.line<Extents<E::x, E::y, E::z, 1>, AXIS>(round / E::components);
+    line.component = round % E::components;
+    return line;
+  }
+};
+
+// Each line's place in a cube whose x stride is 1. Elements past the tile's last are computed too, and never used.
+struct Listed {
+  static constexpr bool is_whole = false;
+  const unsigned short *starts;
+  // It is loaded ahead of the barrier.
+  unsigned first = starts[threadIdx.x];
+
+  template <class E, int AXIS>
+  SF_INLINE Position line(unsigned round) const {
+    const unsigned start = round == 0 ? first : starts[threadIdx.x + round * THREADS];
+    return {start == 0xffff ? ELEMENTS : 0, start, 0, 0};
+  }
+};
 
 template <class E, int AXIS, class View, unsigned N>
 SF_INLINE void add_line(real (&values)[N], View view, Position position) {
@@ -175,23 +199,19 @@ template <class E, int AXIS, unsigned N>
 SF_INLINE void add_line(real (&)[N], NoAddend, Position) {}
 
 // target = matrix source + addend, along one axis, for the tile's first `elements`. Any of the views may coincide.
-template <int AXIS, class From, class To, bool ADD, class M, class Source, class Target, class Addend>
-SF_INLINE void contract(unsigned elements, M matrix, Source source, Target target, Addend addend) {
-  // A thread that holds a line has no other, and takes its components in turn.
-  constexpr bool HOLDS = IS_HELD<Source> || IS_HELD<Target> || IS_HELD<Addend>;
-  constexpr unsigned ROUNDS = HOLDS ? From::components : ceil_div(From::size / M::cols * ELEMENTS, THREADS);
-  constexpr unsigned BATCH = Source::is_global ? clamp(LOADS_IN_FLIGHT / M::cols, 1, ROUNDS) : 1, UNROLLED = HOLDS ? ROUNDS : 1;
-  const auto line_of = [](unsigned round) {
-    if constexpr (!HOLDS) return locate<From, AXIS>(threadIdx.x + round * THREADS);
-    const Position line = locate<Extents<From::x, From::y, From::z, 1>, AXIS>(threadIdx.x);
-    return Position{round < ROUNDS ? line.element : ELEMENTS, line.x, line.y, 0, round};
-  };
+template <int AXIS, class From, class To, bool ADD, class Order, class M, class Source, class Target, class Addend>
+SF_INLINE void contract(Order order, unsigned elements, M matrix, Source source, Target target, Addend addend) {
+  constexpr unsigned IN_TURN = Order::is_whole ? From::components : 1;
+  constexpr unsigned ROUNDS = ceil_div(From::size / IN_TURN / M::cols * ELEMENTS, THREADS) * IN_TURN;
+  constexpr unsigned BATCH = Source::is_global ? clamp(LOADS_IN_FLIGHT / M::cols, 1, ROUNDS) : 1;
+  // Held lines need their component at compile time.
+  constexpr unsigned UNROLLED = Order::is_whole ? IN_TURN : 1;
 #pragma unroll UNROLLED
   for (unsigned round = 0; round < ROUNDS; round += BATCH) {
     real lines[BATCH][M::cols];
 #pragma unroll
     for (unsigned b = 0; b < BATCH; b++) {
-      const Position position = line_of(round + b);
+      const Position position = order.template line<From, AXIS>(round + b);
       if (position.element >= elements) continue;
       const auto line = source.template at<From>(position);
 #pragma unroll
@@ -199,7 +219,7 @@ SF_INLINE void contract(unsigned elements, M matrix, Source source, Target targe
     }
 #pragma unroll
     for (unsigned b = 0; b < BATCH; b++) {
-      const Position position = line_of(round + b);
+      const Position position = order.template line<From, AXIS>(round + b);
       if (position.element >= elements) continue;
       real result[M::rows];
       matrix.multiply(lines[b], result);
@@ -228,9 +248,7 @@ SF_INLINE void load(unsigned elements, Source source, Target target) {
 #pragma unroll 32
   for (unsigned round = 0; round < FLAT_ROUNDS<E, Source>; round++) {
     const unsigned i = first + round * THREADS;
-    if (!source.template has<E>(i, elements)) continue;
-    if constexpr (CUBES_ARE_SHARED) start_copy(target.template flat<E>(i), &*source.template flat<E>(i));
-    else *target.template flat<E>(i) = *source.template flat<E>(i);
+    if (source.template has<E>(i, elements)) start_copy(target.template flat<E>(i), source.template flat<E>(i));
   }
 }
 

@@ -8,7 +8,6 @@ enum Access { READ, READ_ONCE, EXCLUSIVE, ATOMIC };
 template <Access ACCESS, bool INDEXED>
 struct Restricted {
   static constexpr bool is_global = true;
-  static constexpr unsigned alignment = 1;
   real *start;
   const unsigned *offsets;
   size_type entry_stride, component_stride, element_stride;
@@ -19,7 +18,6 @@ struct Restricted {
     bool overwrites;
 
     SF_INLINE operator real() const { return ACCESS == READ_ONCE ? load_once(address) : *address; }
-    SF_INLINE real *operator&() const { return address; }
     SF_INLINE void operator=(real value) const {
       if constexpr (ACCESS == ATOMIC) add_atomically<NATIVE_ATOMICS>(address, value);
       else if (overwrites) *address = value;
@@ -43,22 +41,14 @@ struct Restricted {
         entry_stride(entry), component_stride(component), element_stride(element), overwrites(overwrites) {}
 
   template <class E>
-  SF_INLINE Line line(unsigned element, unsigned node, unsigned component) const {
-    real *own = start + component * component_stride + (INDEXED ? 0 : element * element_stride + node * entry_stride);
-    return {own, offsets + (element * (E::size / E::components) + node), entry_stride, overwrites};
+  SF_INLINE Line at(Position p) const {
+    const unsigned node = p.x + E::x * (p.y + E::y * p.z);
+    real *own = start + p.component * component_stride + (INDEXED ? 0 : p.element * element_stride + node * entry_stride);
+    return {own, offsets + (p.element * (E::size / E::components) + node), entry_stride, overwrites};
   }
-
-  template <class E>
-  SF_INLINE Line at(Position p) const { return line<E>(p.element, p.x + E::x * (p.y + E::y * p.z), p.component); }
 
   template <class E, int AXIS>
   SF_INLINE unsigned stride() const { return AXIS == 0 ? 1 : AXIS == 1 ? E::x : E::x * E::y; }
-
-  template <class E>
-  SF_INLINE Line flat(unsigned i) const { return line<E>(i / E::size, i % E::size / E::components, i % E::components); }
-
-  template <class E>
-  SF_INLINE bool has(unsigned i, unsigned elements) const { return i < elements * E::size; }
 };
 
 template <unsigned COMPONENTS>
@@ -109,22 +99,24 @@ SF_INLINE void write_point(View view, Position p, const real *values, unsigned f
 
 SF_INLINE real weight_at(const real *weights, Position p) { return weights[p.x] * (DIM > 1 ? weights[p.y] : 1) * (DIM > 2 ? weights[p.z] : 1); }
 
-// Turns the eight nodes of a trilinear field into the coefficients of 1, x, y, xy, z and so on, in place.
+// Loads the eight nodes of a trilinear field, as the coefficients of 1, x, y, xy, z and so on.
 // `slope` is the derivative of the second node's function.
-template <unsigned COMPONENTS, class View>
-SF_INLINE void to_monomials(unsigned elements, View cube, real slope) {
+template <unsigned COMPONENTS, class Source, class Target>
+SF_INLINE void load_monomials(unsigned elements, Source source, Target target, real slope) {
+  using Corners = Extents<2, 2, 2, COMPONENTS>;
   // The last threads have the least other work.
+#pragma unroll 1
   for (unsigned index = THREADS - 1 - threadIdx.x; index < elements * COMPONENTS; index += THREADS) {
-    const auto at = [&](unsigned i) { return cube.template at<Extents<2, 2, 2, COMPONENTS>>({index / COMPONENTS, i % 2, i / 2 % 2, i / 4, index % COMPONENTS}); };
+    const auto corner = [&](unsigned i) { return Position{index / COMPONENTS, i % 2, i / 2 % 2, i / 4, index % COMPONENTS}; };
     real values[8];
 #pragma unroll
-    for (unsigned i = 0; i < 8; i++) values[i] = *at(i);
+    for (unsigned i = 0; i < 8; i++) values[i] = source.template at<Corners>(corner(0))[i];
 #pragma unroll
     for (unsigned i = 0; i < 24; i++) {
       if (const unsigned axis = 1 << i / 8; i % 8 & axis) values[i % 8] = slope * (values[i % 8] - values[i % 8 - axis]);
     }
 #pragma unroll
-    for (unsigned i = 1; i < 8; i++) *at(i) = values[i];
+    for (unsigned i = 0; i < 8; i++) *target.template at<Corners>(corner(i)) = values[i];
   }
 }
 

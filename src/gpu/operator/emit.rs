@@ -2,16 +2,17 @@
 
 use std::fmt::Write;
 
-use super::clearing;
-use super::plan::{MAX_UNROLLED_POINTS, Plan, Way, is_unrollable, knob};
+use super::plan::{MAX_UNROLLED_POINTS, Plan, Way, knob};
 use crate::gpu::barriers::{Barriers, Touch};
+use crate::gpu::padding::{Order, Walk};
 use crate::gpu::source::{Source, Words};
 use crate::gpu::steps::{self, Steps, declare_cube};
-use crate::spec::schedule::{Place, Step};
+use crate::scalar::ScalarType;
+use crate::spec::schedule::Place;
 use crate::spec::{OperatorSpec, Port};
 
-/// A thread loads its point data ahead of the contractions if that takes no more values than this.
-const MAX_EARLY_VALUES: usize = 12;
+/// The constant memory that matrices may take, of the 64 KiB that a GPU has.
+const CONSTANT_BYTES: usize = 32 << 10;
 
 /// What a kernel's parameter holds. Ports are numbered with the outputs after the inputs.
 #[derive(Clone, Copy)]
@@ -22,9 +23,6 @@ pub(super) enum Word {
     Values(usize),
     Offsets(usize),
     Overwrites(usize),
-    Pages,
-    PageCount,
-    ClearedLen,
 }
 
 pub(super) struct Emitter<'a> {
@@ -37,41 +35,24 @@ pub(super) struct Emitter<'a> {
 
 impl<'a> Emitter<'a> {
     /// The kernel's source, and what to pass it.
-    pub(super) fn emit(
-        spec: &'a OperatorSpec,
-        plan: &'a Plan,
-        cleared_port: Option<usize>,
-        has_native_atomics: bool,
-    ) -> (Source<Words>, Vec<Word>) {
+    pub(super) fn emit(spec: &'a OperatorSpec, plan: &'a Plan, has_native_atomics: bool) -> (Source<Words>, Vec<Word>) {
         let p = spec.basis_shapes().map(|shape| shape.p).max().unwrap_or(1);
         let name = format!("operator_{}d_p{p}_q{}", plan.dim, plan.q);
-        let templates = [steps::TEMPLATES, clearing::TEMPLATES, include_str!("../kernels/operator.cuh")].concat();
+        let templates = [steps::TEMPLATES, include_str!("../kernels/operator.cuh")].concat();
         let source = Source::new(&name, spec.function.scalar, plan.threads, &templates);
         let mut emitter = Self { spec, plan, source, words: Vec::new(), barriers: Barriers::default() };
         emitter.declare(has_native_atomics);
-        let clear = cleared_port.map(|port| emitter.start_clearing(spec.inputs.len() + port));
-        let early = emitter.load_early();
+        emitter.load_early();
         emitter.contract(0);
-        // A later stage needs the one before it only for the zeros that it adds to.
-        let adds_at_points = emitter.ports(1).any(|(.., way)| matches!(way, Way::Direct));
-        let wait = |emitter: &mut Self, is_due: bool| {
-            if is_due && clear.is_some() {
-                emitter.source.statement("await_predecessor()");
-            }
-        };
-        wait(&mut emitter, adds_at_points);
-        emitter.visit_points(early);
-        wait(&mut emitter, !adds_at_points);
+        emitter.visit_points();
         emitter.contract(1);
-        clear.into_iter().for_each(|statement| emitter.source.statement(statement));
         emitter.define_function();
         (emitter.source, emitter.words)
     }
 
     fn word(&mut self, word: Word) -> String {
         let name = format!("word{}", self.words.len());
-        let is_pointer =
-            matches!(word, Word::Context | Word::Workspace | Word::Values(_) | Word::Offsets(_) | Word::Pages);
+        let is_pointer = matches!(word, Word::Context | Word::Workspace | Word::Values(_) | Word::Offsets(_));
         self.source.parameter(format!("{} {name}", if is_pointer { "void *" } else { "size_type" }));
         self.words.push(word);
         name
@@ -87,47 +68,22 @@ impl<'a> Emitter<'a> {
             .map(move |(index, (port, way))| (first + index, port, way))
     }
 
-    /// The points that one thread visits.
-    fn points_each(&self) -> usize {
-        let Plan { q, split, elements, threads, .. } = *self.plan;
-        (elements * self.spec.points / q * split).div_ceil(threads) * q.div_ceil(split)
-    }
-
-    fn is_unrolled(&self) -> bool {
-        is_unrollable(self.spec, self.points_each())
-    }
-
-    /// Gives the statement that finishes it.
-    fn start_clearing(&mut self, port: usize) -> String {
-        let [pages, count, len] = [Word::Pages, Word::PageCount, Word::ClearedLen].map(|word| self.word(word));
-        // Later stages cannot start before the first has seen the inputs complete.
-        self.source.opening = "if (first_block == 0) await_predecessor();\n  allow_successor()".to_owned();
-        self.source.statement(format!("const Clearing clearing({pages}, {count})"));
-        format!("clearing.run({}, {len})", self.word(Word::Values(port)))
-    }
-
     fn declare(&mut self, has_native_atomics: bool) {
         let Plan { dim, q, split, elements, size, fits_shared, .. } = *self.plan;
-        let unroll = if self.is_unrolled() { MAX_UNROLLED_POINTS } else { 1 };
+        let unroll = if self.plan.is_unrolled { MAX_UNROLLED_POINTS } else { 1 };
         let lanes = self.spec.function.vector_length;
-        for (name, value) in [
-            ("ELEMENTS", elements),
-            ("DIM", dim),
-            ("Q", q),
-            ("SPLIT", split),
-            ("UNROLL", unroll),
-            ("LANES", lanes),
-            ("PAGE", clearing::PAGE),
-        ] {
+        for (name, value) in
+            [("ELEMENTS", elements), ("DIM", dim), ("Q", q), ("SPLIT", split), ("UNROLL", unroll), ("LANES", lanes)]
+        {
             self.source.constant(&format!("unsigned {name}"), value);
         }
-        for (name, value) in
-            [("ELEMENT_FASTEST", false), ("CUBES_ARE_SHARED", fits_shared), ("NATIVE_ATOMICS", has_native_atomics)]
-        {
+        for (name, value) in [("ELEMENT_FASTEST", false), ("NATIVE_ATOMICS", has_native_atomics)] {
             self.source.constant(&format!("bool {name}"), value);
         }
-        self.source.min_blocks =
-            knob("SF_R").map_or(1, |r| (65536 / r / self.plan.threads).min(2048 / self.plan.threads).min(32));
+        self.source.registers = self.plan.registers;
+        if self.spec.function.scalar == ScalarType::F64 && knob("SF_CONST") != Some(0) {
+            self.source.constant_bytes = CONSTANT_BYTES;
+        }
         let (count, context) = (self.word(Word::Fixed(self.spec.elements)), self.word(Word::Context));
         self.source.statement(format!("const Tile<1> tile(block, {count})"));
         self.source.statement(format!("void *context = {context}"));
@@ -145,13 +101,7 @@ impl<'a> Emitter<'a> {
             let (shape, strides, is_indexed) =
                 (port.restriction.shape(), port.restriction.strides(), port.restriction.node_offsets().is_some());
             let access = match index < self.spec.inputs.len() {
-                true if matches!(way, Way::Direct)
-                    && !is_indexed
-                    && port.restriction.is_injective()
-                    && knob("SF_ONCE") != Some(0) =>
-                {
-                    "READ_ONCE"
-                }
+                true if matches!(way, Way::Direct) && !is_indexed && port.restriction.is_injective() => "READ_ONCE",
                 true => "READ",
                 false if port.is_exclusive => "EXCLUSIVE",
                 false => "ATOMIC",
@@ -186,16 +136,9 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    /// Starts the loads of point data, so that they overlap the contractions. It says whether it did.
-    fn load_early(&mut self) -> bool {
-        let direct = || self.ports(0).filter(|(.., way)| matches!(way, Way::Direct));
-        let values = direct().map(|(_, port, _)| port.components()).sum::<usize>()
-            * self.points_each()
-            * self.spec.function.vector_length;
-        if !self.is_unrolled() || values > knob("SF_EARLY").unwrap_or(MAX_EARLY_VALUES) {
-            return false;
-        }
-        for (index, port, _) in direct().collect::<Vec<_>>() {
+    /// Starts the loads of point data, so that they overlap the contractions.
+    fn load_early(&mut self) {
+        for (index, port, _) in self.ports(0).filter(|(.., way)| self.plan.loads_early && matches!(way, Way::Direct)) {
             let components = port.components();
             self.source.statement(format!("real early{index}[LINE_ROUNDS][STEPS][{components} * LANES]"));
             self.source.statement(format!(
@@ -203,59 +146,49 @@ impl<'a> Emitter<'a> {
                  read_point<{components}>(port{index}, p, early{index}[round][step], 0); }}); }})"
             ));
         }
-        true
     }
 
     fn contract(&mut self, direction: usize) {
-        let mut trilinear = Vec::new();
         for (index, port, way) in self.ports(direction) {
-            if let Way::Trilinear { cube, slope, .. } = *way {
-                let (copy, components) = (Step::copy(Place::Input(0), Place::Cube(0), [2; 3]), port.components());
-                self.barriers.before(Touch::of(&copy, cube, components));
-                self.source.statement(format!(
-                    "load<{}>(tile.elements, port{index}, cube{cube})",
-                    steps::extents([2; 3], components)
-                ));
-                trilinear.push((cube, format!("to_monomials<{components}>(tile.elements, cube{cube}, {slope:e})")));
-            }
-        }
-        let last = self
-            .ports(direction)
-            .filter(|(.., way)| matches!(way, Way::Contracted { .. }))
-            .map(|(index, ..)| index)
-            .last();
-        for (index, port, way) in self.ports(direction) {
-            let Way::Contracted { ref schedule, first_cube, .. } = *way else { continue };
             let (name, components) = (format!("port{index}"), port.components());
-            let steps = Steps { schedule, name: &name, components, first_cube, adds: false, field: &|_| name.clone() };
-            let (most, rest) = schedule.steps.split_at(schedule.steps.len().saturating_sub(1));
-            steps.declare_matrices(&mut self.source);
-            steps.write(&mut self.source, &mut self.barriers, most);
-            // Beside the last step, they need no barriers of their own.
-            if last == Some(index) {
-                self.transform(std::mem::take(&mut trilinear));
+            match *way {
+                Way::Direct => {}
+                Way::Trilinear { cube, slope, .. } => {
+                    // Nothing has touched the cube yet.
+                    self.barriers.before(Touch {
+                        reads: Vec::new(),
+                        writes: vec![cube],
+                        lines: None,
+                        is_asynchronous: false,
+                    });
+                    self.source.statement(format!(
+                        "load_monomials<{components}>(tile.elements, {name}, cube{cube}, {slope:e})"
+                    ));
+                }
+                Way::Contracted { ref schedule, class, first_cube, .. } => {
+                    let (cubes, layout) = self.plan.classes[class];
+                    let steps = Steps {
+                        schedule,
+                        name: &name,
+                        cubes,
+                        layout,
+                        first_cube,
+                        adds: false,
+                        field: &|_| name.clone(),
+                    };
+                    steps.write(&mut self.source, &mut self.barriers);
+                }
             }
-            steps.write(&mut self.source, &mut self.barriers, rest);
-        }
-        self.transform(trilinear);
-    }
-
-    /// Writes statements that each change a cube in place.
-    fn transform(&mut self, statements: Vec<(usize, String)>) {
-        for (cube, statement) in statements {
-            let touch = Touch { reads: vec![cube], writes: vec![cube], lines: None, is_asynchronous: false };
-            self.barriers.before(touch).iter().for_each(|wait| self.source.statement(wait));
-            self.source.statement(statement);
         }
     }
 
-    fn visit_points(&mut self, is_early: bool) {
+    fn visit_points(&mut self) {
         let (signature, &Plan { dim, q, split, .. }) = (&self.spec.function.signature, self.plan);
         let (mut on_line, mut accesses, mut cubes) =
             (String::new(), [String::new(), String::new()], [Vec::new(), Vec::new()]);
         let mut arrays: Vec<String> = (0..signature.fields().count()).map(|field| format!("field{field}")).collect();
         // Where the function's lines are the contractions' own, no barrier need part them.
-        let lines = (split == 1 && dim == 3).then_some((2, [q; 2], 1));
+        let lines = (split == 1 && dim == 3).then_some((2, Walk(Order::Whole, [q, q, 1])));
         for (direction, (index, port, way)) in
             (0..2).flat_map(|direction| self.ports(direction).map(move |port| (direction, port))).collect::<Vec<_>>()
         {
@@ -270,7 +203,7 @@ impl<'a> Emitter<'a> {
             }
             for (stacked, (field, first)) in port.stack().into_iter().enumerate() {
                 let view = match *way {
-                    Way::Direct if direction == 0 && is_early => {
+                    Way::Direct if direction == 0 && self.plan.loads_early => {
                         arrays[field] = format!("early{index}[round][step]");
                         continue;
                     }

@@ -107,7 +107,7 @@ impl<R: Number, const D: usize> Factors<R, D> {
     #[inline(always)]
     fn compute(needs: Needs, point: &impl Point<R>, field: usize, weight: R) -> Self {
         let (determinant, adjugate) = invert::<R, D>(point, field);
-        let scale = weight / determinant;
+        let scale = weight * determinant.recip();
         let mut metric = [[R::from(0.0); D]; D];
         if needs.metric {
             for a in 0..D {
