@@ -109,18 +109,6 @@ impl<D: Driver> Runtime<D> {
 
     pub(super) fn build<A: Arguments>(self: &Arc<Self>, source: &Source<A>) -> Result<Kernel<D, A>> {
         let text = source.text(self.compiler.prelude());
-        if let Some(dir) = std::env::var_os("SF_DUMP") {
-            std::fs::write(
-                std::path::Path::new(&dir).join(format!(
-                    "{}_{}_{}.cu",
-                    source.entry,
-                    std::thread::current().name().unwrap_or("").replace(' ', "_"),
-                    text.len()
-                )),
-                &text,
-            )
-            .unwrap();
-        }
         let key = Key::new(&[&self.compiler.identity(), &text]);
         let shared = self.loaded.lock().get(&key).and_then(Weak::upgrade);
         let function = match shared {

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::plan::{MAX_UNROLLED_POINTS, Plan, Way, knob};
+use super::plan::{MAX_UNROLLED_POINTS, Plan, Way};
 use crate::gpu::barriers::{Barriers, Touch};
 use crate::gpu::padding::{Order, Walk};
 use crate::gpu::source::{Source, Words};
@@ -81,7 +81,7 @@ impl<'a> Emitter<'a> {
             self.source.constant(&format!("bool {name}"), value);
         }
         self.source.registers = self.plan.registers;
-        if self.spec.function.scalar == ScalarType::F64 && knob("SF_CONST") != Some(0) {
+        if self.spec.function.scalar == ScalarType::F64 {
             self.source.constant_bytes = CONSTANT_BYTES;
         }
         let (count, context) = (self.word(Word::Fixed(self.spec.elements)), self.word(Word::Context));

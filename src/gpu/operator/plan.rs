@@ -1,6 +1,6 @@
 //! How a fused kernel divides its work, and where its cubes lie.
 //!
-//! Every stacked field of every port with a basis is at the points in a cube, with its components side by side, or in
+//! Every stacked field of every port with a basis is at the points in a cube, with all of its components, or in
 //! lines that the threads hold. The function reads those of the inputs and writes those of the outputs, which reuse the
 //! same memory.
 
@@ -19,7 +19,7 @@ pub(super) const MAX_UNROLLED_POINTS: usize = 17;
 const MAX_HELD_VALUES: usize = 15;
 /// A thread loads its point data ahead of the contractions if that is no more values than this.
 const FEW_EARLY_VALUES: usize = 12;
-/// The same, where point data is most of the work, and interpolation is there to hide its latency.
+/// The same, where point data is most of the work.
 const MANY_EARLY_VALUES: usize = 36;
 
 /// How a port's values get to the points, or from them.
@@ -67,26 +67,11 @@ pub(super) struct Plan {
     pub(super) fits_shared: bool,
 }
 
-pub(crate) fn knob(name: &str) -> Option<usize> {
-    std::thread::current()
-        .name()?
-        .split(' ')
-        .find_map(|pair| pair.strip_prefix(&name[3..])?.strip_prefix('=')?.parse().ok())
-}
-
-fn is_collocated(port: &Port) -> bool {
-    port.basis.as_ref().is_some_and(|basis| basis.interp.structure == Structure::Identity)
-}
-
 impl Way {
     fn new(port: &Port, transposed: bool, holds_lines: bool) -> Self {
         let Some(basis) = &port.basis else { return Self::Direct };
         let BasisShape { dim, q, .. } = basis.shape();
-        let is_cheaper_at_points = !transposed
-            && dim == 3
-            && (q > 2 || knob("SF_TRI") == Some(3))
-            && port.derivatives.is_some()
-            && knob("SF_TRI") != Some(0);
+        let is_cheaper_at_points = !transposed && dim == 3 && q > 2 && port.derivatives.is_some();
         if let Some((slope, places)) = basis.as_linear().filter(|_| is_cheaper_at_points) {
             return Self::Trilinear { cube: 0, slope, places };
         }
@@ -186,11 +171,14 @@ impl Plan {
                 ways.iter().zip(ports).map(|(way, port)| way.held_fields() * port.components()).sum()
             };
             let most = ways.iter().zip([&spec.inputs, &spec.outputs]).map(lines).max().unwrap_or(0);
-            (1..=knob("SF_HOLD").unwrap_or(MAX_HELD_VALUES)).contains(&(most * q))
+            (1..=MAX_HELD_VALUES).contains(&(most * q))
         };
         let is_small = spec.function.signature.values() * spec.function.vector_length <= MAX_UNROLLED_VALUES;
         // Held lines of several components would not meet the node vector coalesced.
-        let is_apart = |port: &Port| port.components() > 1 && is_collocated(port);
+        let is_apart = |port: &Port| {
+            port.components() > 1
+                && port.basis.as_ref().is_some_and(|basis| basis.interp.structure == Structure::Identity)
+        };
         let can_hold = dim == 3
             && is_small
             && !spec.inputs.iter().chain(&spec.outputs).any(is_apart)
@@ -207,12 +195,6 @@ impl Plan {
         let split = side_by_side.filter(|_| dim == 3).unwrap_or(q).min(q);
         let lines = side_by_side.map_or(spec.points, |components| components * side.pow(dim as u32 - 1));
         let (elements, threads) = table.operator_shape(lines, side_by_side > Some(1), element_bytes, device);
-        let (elements, threads) = match knob("SF_E") {
-            Some(elements) => {
-                (elements, (elements * lines).div_ceil(knob("SF_ROUNDS").unwrap_or(1)).next_multiple_of(32).min(1024))
-            }
-            None => (elements, threads),
-        };
 
         let fits_shared = elements * element_bytes <= device.max_shared_bytes;
         let (mut kinds, mut cubes, mut size) = (Vec::new(), Vec::new(), 0);
@@ -237,10 +219,6 @@ impl Plan {
         let is_unrolled = is_small && points_each <= MAX_UNROLLED_POINTS;
         let (loads_early, registers) =
             if is_unrolled { spend_registers(spec, &ways[0], points_each) } else { (false, None) };
-        let (loads_early, registers) = (
-            knob("SF_EARLY").map_or(loads_early, |e| e == 1),
-            knob("SF_R").map_or(registers, |r| (r > 0).then_some(r)),
-        );
         Ok(Self {
             dim,
             q,
@@ -271,9 +249,14 @@ fn spend_registers(spec: &OperatorSpec, ways: &[Way], points: usize) -> (bool, O
     let early_values = direct * points * spec.function.vector_length;
     let is_few = early_values <= FEW_EARLY_VALUES;
     if direct >= 3 && all == direct + 1 {
-        let loads_many = !is_few && early_values <= MANY_EARLY_VALUES && !spec.inputs.iter().any(is_collocated);
+        let loads_many = !is_few && early_values <= MANY_EARLY_VALUES;
         return (is_few || loads_many, Some(if loads_many || points >= 10 { 128 } else { 80 }));
     }
     let is_geometric = direct == 0 && components(|way| matches!(way, Way::Trilinear { .. })) >= 3 && all <= 4;
-    (is_few, is_geometric.then_some(if points <= 12 { 96 } else { 128 }))
+    let registers = match points {
+        ..4 => 80,
+        4..10 => 96,
+        _ => 128,
+    };
+    (is_few, is_geometric.then_some(registers))
 }
