@@ -90,6 +90,8 @@ pub(super) struct Scratch<D: Driver> {
 
 // SAFETY: the host never dereferences the pointer, and the driver frees from any thread.
 unsafe impl<D: Driver> Send for Scratch<D> {}
+// SAFETY: as for `Send`.
+unsafe impl<D: Driver> Sync for Scratch<D> {}
 
 impl<D: Driver> Runtime<D> {
     pub(super) fn new(driver: D, compiler: Box<dyn Compiler>, cache: Option<KernelCache>) -> Arc<Self> {

@@ -19,6 +19,7 @@ crate::suite!(&Subject:
     many_kinds_of_field,
     collocated_points,
     many_elements,
+    scattered_elements_in_a_long_vector,
     fused_agrees_with_unfused,
     what_cannot_be_fused_still_runs,
     random_operators,
@@ -137,6 +138,17 @@ fn many_elements(subject: &Subject) {
         let (x, longer) = (random(1, problem.len), poisoned(&subject.context, F64, problem.len + 300));
         operator.apply(&upload(&subject.context, F64, &x), &longer).unwrap();
         problem.assert_close(&longer, &[problem.result(&x), vec![0.0; 300]].concat(), "a longer output");
+    }
+}
+
+fn scattered_elements_in_a_long_vector(subject: &Subject) {
+    let (mesh, by_node) = (Field::passive(Grad, 3, 2, Nodes::Blocked), Field::passive(Interp, 1, 2, Nodes::Own));
+    for (dim, components) in [(3, 1), (2, 3)] {
+        let u = Field { nodes: Nodes::Scattered, ..Field::active(Grad, components, 3) };
+        check_fused(
+            &subject.context,
+            &Case::new(dim, 3, 401, &[u, Field::data(2), mesh], &[u, Field::data(1), by_node]),
+        );
     }
 }
 

@@ -22,6 +22,8 @@ pub enum Nodes {
     Blocked,
     /// The same, and each element uses its first node twice.
     Repeated,
+    /// Interlaced, in a long vector, with the elements in a scattered order.
+    Scattered,
     /// Each element has its own values.
     Own,
     /// The same, with the elements fastest.
@@ -172,7 +174,10 @@ impl Case {
                 );
                 // Neighbours overlap, as on a mesh.
                 let window = nodes.min(2 * size);
-                let start = |element: usize| (nodes - window) * element / elements;
+                let start = |element: usize| match field.nodes {
+                    Nodes::Scattered => nodes - window - 1 - element * 1009 % elements,
+                    _ => (nodes - window) * element / elements,
+                };
                 let mut offsets: Vec<u32> = (0..elements)
                     .flat_map(|e| {
                         sample(&mut rng, window, size).into_iter().map(move |n| ((start(e) + n) * spacing) as u32)
@@ -197,7 +202,8 @@ impl Case {
         } else {
             self.elements.div_ceil(2) + 1
         };
-        field.components * (elements * self.nodes(field)).max(self.elements)
+        let least = if field.nodes == Nodes::Scattered { 2_100_000 / field.components } else { self.elements };
+        field.components * (elements * self.nodes(field)).max(least)
     }
 
     pub fn on(&self, context: &Context) -> Problem {

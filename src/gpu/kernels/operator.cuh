@@ -1,6 +1,6 @@
 // What a fused operator adds to the contractions: restrictions, and the walk over the points.
 // The emitter has defined DIM and Q, the grid of points; SPLIT, the threads that share a line along its last axis;
-// UNROLL; and LANES, the function's vector length.
+// UNROLL; LANES, the function's vector length; and REORDERED, whether a list gives the order of the elements.
 
 enum Access { READ, READ_ONCE, EXCLUSIVE, ATOMIC };
 
@@ -9,7 +9,7 @@ template <Access ACCESS, bool INDEXED>
 struct Restricted {
   static constexpr bool is_global = true;
   real *start;
-  const unsigned *offsets;
+  const unsigned *offsets, *order;
   size_type entry_stride, component_stride, element_stride;
   bool overwrites;
 
@@ -35,16 +35,19 @@ struct Restricted {
     SF_INLINE Entry operator*() const { return (*this)[0]; }
   };
 
-  SF_INLINE Restricted(size_type first, unsigned size, void *array, const void *all_offsets, size_type entry, size_type component,
-                       size_type element, bool overwrites)
-      : start(static_cast<real *>(array) + first * element), offsets(static_cast<const unsigned *>(all_offsets) + first * size),
-        entry_stride(entry), component_stride(component), element_stride(element), overwrites(overwrites) {}
+  SF_INLINE Restricted(size_type first, const void *all_order, unsigned size, void *array, const void *all_offsets, size_type entry,
+                       size_type component, size_type element, bool overwrites)
+      : start(static_cast<real *>(array) + (REORDERED ? 0 : first * element)),
+        offsets(static_cast<const unsigned *>(all_offsets) + (REORDERED ? 0 : first * size)),
+        order(static_cast<const unsigned *>(all_order) + first), entry_stride(entry), component_stride(component), element_stride(element),
+        overwrites(overwrites) {}
 
   template <class E>
   SF_INLINE Line at(Position p) const {
-    const unsigned node = p.x + E::x * (p.y + E::y * p.z);
-    real *own = start + p.component * component_stride + (INDEXED ? 0 : p.element * element_stride + node * entry_stride);
-    return {own, offsets + (p.element * (E::size / E::components) + node), entry_stride, overwrites};
+    const unsigned element = REORDERED ? load_constant(order + p.element) : p.element, node = p.x + E::x * (p.y + E::y * p.z);
+    real *own = start + p.component * component_stride + (INDEXED ? 0 : element * element_stride + node * entry_stride);
+    // A restriction has fewer than 2³² offsets.
+    return {own, offsets + (element * (E::size / E::components) + node), entry_stride, overwrites};
   }
 
   template <class E, int AXIS>

@@ -20,6 +20,7 @@ pub(super) enum Word {
     Fixed(usize),
     Context,
     Workspace,
+    Order,
     Values(usize),
     Offsets(usize),
     Overwrites(usize),
@@ -35,13 +36,18 @@ pub(super) struct Emitter<'a> {
 
 impl<'a> Emitter<'a> {
     /// The kernel's source, and what to pass it.
-    pub(super) fn emit(spec: &'a OperatorSpec, plan: &'a Plan, has_native_atomics: bool) -> (Source<Words>, Vec<Word>) {
+    pub(super) fn emit(
+        spec: &'a OperatorSpec,
+        plan: &'a Plan,
+        is_reordered: bool,
+        has_native_atomics: bool,
+    ) -> (Source<Words>, Vec<Word>) {
         let p = spec.basis_shapes().map(|shape| shape.p).max().unwrap_or(1);
         let name = format!("operator_{}d_p{p}_q{}", plan.dim, plan.q);
         let templates = [steps::TEMPLATES, include_str!("../kernels/operator.cuh")].concat();
         let source = Source::new(&name, spec.function.scalar, plan.threads, &templates);
         let mut emitter = Self { spec, plan, source, words: Vec::new(), barriers: Barriers::default() };
-        emitter.declare(has_native_atomics);
+        emitter.declare(is_reordered, has_native_atomics);
         emitter.load_early();
         emitter.contract(0);
         emitter.visit_points();
@@ -52,7 +58,8 @@ impl<'a> Emitter<'a> {
 
     fn word(&mut self, word: Word) -> String {
         let name = format!("word{}", self.words.len());
-        let is_pointer = matches!(word, Word::Context | Word::Workspace | Word::Values(_) | Word::Offsets(_));
+        let is_pointer =
+            matches!(word, Word::Context | Word::Workspace | Word::Order | Word::Values(_) | Word::Offsets(_));
         self.source.parameter(format!("{} {name}", if is_pointer { "void *" } else { "size_type" }));
         self.words.push(word);
         name
@@ -68,7 +75,7 @@ impl<'a> Emitter<'a> {
             .map(move |(index, (port, way))| (first + index, port, way))
     }
 
-    fn declare(&mut self, has_native_atomics: bool) {
+    fn declare(&mut self, is_reordered: bool, has_native_atomics: bool) {
         let Plan { dim, q, split, elements, size, fits_shared, .. } = *self.plan;
         let unroll = if self.plan.is_unrolled { MAX_UNROLLED_POINTS } else { 1 };
         let lanes = self.spec.function.vector_length;
@@ -77,7 +84,9 @@ impl<'a> Emitter<'a> {
         {
             self.source.constant(&format!("unsigned {name}"), value);
         }
-        for (name, value) in [("ELEMENT_FASTEST", false), ("NATIVE_ATOMICS", has_native_atomics)] {
+        for (name, value) in
+            [("ELEMENT_FASTEST", false), ("REORDERED", is_reordered), ("NATIVE_ATOMICS", has_native_atomics)]
+        {
             self.source.constant(&format!("bool {name}"), value);
         }
         self.source.registers = self.plan.registers;
@@ -87,6 +96,7 @@ impl<'a> Emitter<'a> {
         let (count, context) = (self.word(Word::Fixed(self.spec.elements)), self.word(Word::Context));
         self.source.statement(format!("const Tile<1> tile(block, {count})"));
         self.source.statement(format!("void *context = {context}"));
+        let order = if is_reordered { self.word(Word::Order) } else { "nullptr".to_owned() };
         let memory = if fits_shared {
             self.source.shared_bytes = size * self.spec.function.scalar.size();
             "reinterpret_cast<real *>(shared_memory)".to_owned()
@@ -121,7 +131,7 @@ impl<'a> Emitter<'a> {
             let overwrites =
                 if access == "EXCLUSIVE" { self.word(Word::Overwrites(index)) } else { "false".to_owned() };
             self.source.statement(format!(
-                "const Restricted<{access}, {is_indexed}> port{index}(tile.first, {}, {values}, {offsets}, {}, {overwrites})",
+                "const Restricted<{access}, {is_indexed}> port{index}(tile.first, {order}, {}, {values}, {offsets}, {}, {overwrites})",
                 shape.size,
                 strides.join(", ")
             ));
