@@ -43,19 +43,25 @@ pub(crate) fn c_text(text: impl ToString) -> CString {
 
 /// # Safety
 /// The pointer is null, or a NUL-terminated string that outlives the result.
-pub(crate) unsafe fn text<'a>(pointer: *const c_char, name: &str) -> Result<&'a str> {
+unsafe fn borrowed<'a>(pointer: *const c_char, name: &str) -> Result<&'a CStr> {
     ensure!(!pointer.is_null(), NullArgument, "{name} is null");
     // SAFETY: the caller's promise.
-    let text = unsafe { CStr::from_ptr(pointer) };
+    Ok(unsafe { CStr::from_ptr(pointer) })
+}
+
+/// # Safety
+/// As for [`borrowed`].
+pub(crate) unsafe fn text<'a>(pointer: *const c_char, name: &str) -> Result<&'a str> {
+    // SAFETY: the caller's promise.
+    let text = unsafe { borrowed(pointer, name) }?;
     text.to_str().map_err(|_| error!(InvalidArgument, "{name} is {text:?}; expected UTF-8"))
 }
 
 /// # Safety
-/// As for [`text`].
+/// As for [`borrowed`].
 pub(crate) unsafe fn path(pointer: *const c_char, name: &str) -> Result<PathBuf> {
-    ensure!(!pointer.is_null(), NullArgument, "{name} is null");
     // SAFETY: the caller's promise.
-    Ok(OsStr::from_bytes(unsafe { CStr::from_ptr(pointer) }.to_bytes()).into())
+    Ok(OsStr::from_bytes(unsafe { borrowed(pointer, name) }?.to_bytes()).into())
 }
 
 /// # Safety

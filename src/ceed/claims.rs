@@ -16,7 +16,7 @@ impl Claim {
     /// Waits for the vector's array, if it is the host's own and the CPU adds into it.
     pub(super) fn on(vector: &Vector) -> Option<Self> {
         let is_shared = vector.context().memory() == Memory::Host && vector.is_borrowing(Memory::Host);
-        let own = vector.extents(vector.len()).next().filter(|_| is_shared)?;
+        let own = is_shared.then(|| vector.extents(vector.len()))?.next()?;
         let mut claimed = CLAIMED.lock();
         RELEASED.wait_while(&mut claimed, |claimed| {
             claimed.iter().any(|other| other.start < own.end && own.start < other.end)

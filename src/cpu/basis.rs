@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use super::simd::{Real, stream_fence, with_isa};
 use super::threads::{Shared, Threads};
-use super::tile::{Plan, Tile};
+use super::tile::{PREFETCHING_BYTES, Plan, SMALL_SCRATCH, Tile};
 use crate::backend::BasisKernel;
 use crate::error::{Result, checked_size};
 use crate::host_buffer::{CACHE_LINE, HostBuffer};
@@ -15,10 +15,6 @@ use crate::spec::{BasisShape, BasisSpec, BasisTask, Batch, InstructionSet};
 
 /// A batch that moves more than this does not stay in the last-level cache, so its output bypasses it.
 const STREAMING_BYTES: usize = 24 << 20;
-/// A batch that moves less than this is near enough to the core that prefetching only costs time.
-const PREFETCHING_BYTES: usize = 2 << 20;
-/// Scratch for a whole pack of elements is always acceptable up to this size.
-const SMALL_SCRATCH: usize = 4 << 20;
 
 pub(super) struct Contractions<T> {
     /// SIMD across elements.

@@ -10,8 +10,12 @@ use crate::spec::{BasisShape, BasisTask, Batch, Layout, Strides};
 
 /// Small elements are grouped until a cube has about this size, so that memory is read and written in longer runs.
 const CUBE_BYTES: usize = 16 << 10;
-/// Larger tiles would push their own prefetched successor out of the cache.
-const MAX_PREFETCHED_LINES: usize = 1 << 13;
+/// Prefetching more of the next tile would push the one at hand out of the cache.
+pub(super) const MAX_PREFETCHED_LINES: usize = 1 << 13;
+/// A call that touches less than this is near enough to the core that prefetching only costs time.
+pub(super) const PREFETCHING_BYTES: usize = 2 << 20;
+/// Scratch for a whole pack of elements is always acceptable up to this size.
+pub(super) const SMALL_SCRATCH: usize = 4 << 20;
 
 /// One component of consecutive elements.
 pub(super) struct Tile<T> {
@@ -36,6 +40,8 @@ struct Side {
 /// and the addresses to prefetch.
 pub(super) struct Plan<T> {
     program: Program<T>,
+    /// The accesses of all its stages.
+    work: usize,
     gather: StageFn<T>,
     scatter: StageFn<T>,
     stream: StreamFn<T>,
@@ -70,6 +76,7 @@ impl<T: Real> Plan<T> {
         let ordered_output = staged_output + staged(output);
         let lines = |side: Side| side.fields * (staged(side) * size_of::<T>() / CACHE_LINE + packs * lanes);
         Self {
+            work: program.stages().iter().map(|stage| stage.step.accesses()).sum(),
             program,
             gather: stage::<S, T, GATHER>,
             scatter: if task.add { stage::<S, T, SCATTER_ADD> } else { stage::<S, T, SCATTER> },
@@ -114,8 +121,7 @@ impl<T: Real> Plan<T> {
         let mut addresses =
             next.filter(|_| self.address_capacity > 0).map_or(&[][..], |next| self.list_cache_lines(next, addresses));
         let (ends, packs) = (Staged { plan: self, tile, scratch }, tile.elements.div_ceil(self.lanes));
-        let (mut staged_field, mut work) =
-            (None, self.program.stages().iter().map(|stage| stage.step.accesses()).sum::<usize>());
+        let (mut staged_field, mut work) = (None, self.work);
         for stage @ Stage { step, run, .. } in self.program.stages() {
             // The prefetches are spread evenly over the work that is left.
             let count = if addresses.is_empty() { 0 } else { addresses.len() * step.accesses() / work };

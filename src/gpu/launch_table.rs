@@ -134,12 +134,12 @@ impl LaunchTable {
         bytes: usize,
         device: &Capabilities,
     ) -> (usize, usize) {
-        let Rule { wave_width, min_threads, max_threads, tile_bytes, .. } = self.rule;
+        let Rule { wave_width, min_threads, tile_bytes, .. } = self.rule;
         // Small blocks wait least at their barriers, so an element that fills several waves has its own.
         let fills_waves = lines > wave_width && lines.is_multiple_of(wave_width);
         let wanted = if fills_waves { 1 } else { (min_threads << usize::from(has_components)) / lines };
         let elements = wanted.min((4 * tile_bytes).min(device.max_shared_bytes) / bytes.max(1)).max(1);
-        let rounds = (elements * lines).div_ceil(max_threads.min(device.max_threads));
+        let rounds = (elements * lines).div_ceil(self.max_threads(device));
         (elements, (elements * lines).div_ceil(rounds).next_multiple_of(wave_width))
     }
 

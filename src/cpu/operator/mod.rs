@@ -15,16 +15,12 @@ use self::pipeline::Pipeline;
 use self::script::{Script, Tile};
 use super::simd::{Real, with_isa};
 use super::threads::Threads;
+use super::tile::{PREFETCHING_BYTES, SMALL_SCRATCH};
 use crate::backend::OperatorKernel;
 use crate::error::{Result, checked_size};
 use crate::host_buffer::HostBuffer;
 use crate::once::OnceTry;
 use crate::spec::{Bindings, InstructionSet, OperatorSpec};
-
-/// Scratch for a whole pack of elements is always acceptable up to this size.
-const SMALL_SCRATCH: usize = 4 << 20;
-/// An operator that touches less than this is near enough to the core that prefetching only costs time.
-const PREFETCHING_BYTES: usize = 2 << 20;
 
 /// What one thread keeps from call to call.
 struct Workspace<T> {

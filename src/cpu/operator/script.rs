@@ -7,12 +7,10 @@ use super::ownership::Deferred;
 use crate::cpu::lanes::{GATHER, SCATTER, SCATTER_ADD, StageFn, Staging, stage};
 use crate::cpu::simd::{Isa, Pack, Real, prefetch};
 use crate::cpu::sweep::{Prefetches, Sweep, SweepFn};
+use crate::cpu::tile::MAX_PREFETCHED_LINES;
 use crate::error::Result;
 use crate::host_buffer::CACHE_LINE;
 use crate::spec::{Binding, Bindings, Call, IndexSet, InstructionSet, OperatorSpec, Port};
-
-/// More would push the tile at hand out of the cache.
-const MAX_PREFETCHED_LINES: usize = 1 << 13;
 
 pub(super) struct Tile<'a> {
     pub(super) spec: &'a OperatorSpec,
@@ -134,7 +132,7 @@ impl<T: Real> Script<T> {
         };
         let mut pieces: Vec<(Stream, Range<usize>)> = streams::<T>(spec).into_iter().rev().map(lines).collect();
         let mut left: usize = pieces.iter().map(|(_, lines)| lines.len()).sum();
-        if left > MAX_PREFETCHED_LINES || left == 0 {
+        if left > MAX_PREFETCHED_LINES {
             (pieces, left) = (Vec::new(), 0);
         }
         let (mut time_left, mut timed, mut actions) =
