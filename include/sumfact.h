@@ -18,6 +18,12 @@
 // Mode: the derivatives at the points, along each reference axis.
 #define SUMFACT_GRAD 2
 
+// Mode: the divergence of an H(div) basis.
+#define SUMFACT_DIV 4
+
+// Mode: the curl of an H(curl) basis.
+#define SUMFACT_CURL 8
+
 // Mode: the quadrature weights. They take no input and have no transpose.
 #define SUMFACT_WEIGHT 16
 
@@ -26,6 +32,9 @@
 
 // Flag: add to the output rather than overwrite it.
 #define SUMFACT_ADD 512
+
+// Flag: a basis alone takes coordinates as [slot][dimension], and values as [slot][component][field].
+#define SUMFACT_INTERLACED 1024
 
 // The type of a vector's entries.
 enum sumfact_scalar
@@ -47,6 +56,27 @@ enum sumfact_scalar
 typedef enum sumfact_scalar sumfact_scalar;
 #else
 typedef int32_t sumfact_scalar;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
+// The kind of functions in a dense basis, which decides the derivative that it has.
+enum sumfact_family
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : int32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+  // Scalar functions, with their gradients.
+  SUMFACT_FAMILY_H1 = 0,
+  // Vector functions, with their divergences.
+  SUMFACT_FAMILY_HDIV = 1,
+  // Vector functions, with their curls, which are scalar below three dimensions.
+  SUMFACT_FAMILY_HCURL = 2,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum sumfact_family sumfact_family;
+#else
+typedef int32_t sumfact_family;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
@@ -161,12 +191,16 @@ enum sumfact_field_mode
  {
   // The restriction gives the values at the points, with no basis.
   SUMFACT_FIELD_MODE_NONE = 0,
-  // The basis gives the values, as `[component]`.
+  // The basis gives the values, as `[component]`, or as `[dimension][component]` if they are vectors.
   SUMFACT_FIELD_MODE_INTERP = 1,
   // The basis gives the reference derivatives, as `[dimension][component]`.
   SUMFACT_FIELD_MODE_GRAD = 2,
   // The basis gives its quadrature weights. Only an input can have this mode.
   SUMFACT_FIELD_MODE_WEIGHT = 3,
+  // An H(div) basis gives the reference divergence, as `[component]`.
+  SUMFACT_FIELD_MODE_DIV = 4,
+  // An H(curl) basis gives the reference curl, as `[dimension][component]` in 3D and `[component]` below.
+  SUMFACT_FIELD_MODE_CURL = 5,
 };
 #ifndef __cplusplus
 #if __STDC_VERSION__ >= 202311L
@@ -283,7 +317,7 @@ typedef int32_t sumfact_error;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
-// A tensor-product basis. Each way of applying it is prepared when it is first used.
+// A basis. Each way of applying it is prepared when it is first used.
 typedef struct sumfact_basis sumfact_basis;
 
 // Bytes that move between host and device as a vector's entries do: the context of a pointwise function.
@@ -297,6 +331,9 @@ typedef struct sumfact_function sumfact_function;
 
 // A matrix-free operator, or a sum of them. It keeps all that it was made from alive.
 typedef struct sumfact_operator sumfact_operator;
+
+// How many points each element has. An array of point values has a slot for each, an element after another.
+typedef struct sumfact_points sumfact_points;
 
 // Maps a node vector to the values of each element.
 typedef struct sumfact_restriction sumfact_restriction;
@@ -318,6 +355,18 @@ typedef struct {
   // The quadrature points along one axis.
   size_t q;
 } sumfact_shape;
+
+// The sizes of a dense basis.
+typedef struct {
+  // 1, 2 or 3.
+  size_t dim;
+  // The components of the field.
+  size_t components;
+  // The nodes of an element.
+  size_t nodes;
+  // The quadrature points of an element.
+  size_t points;
+} sumfact_dense_shape;
 
 // An input or output of a function.
 typedef struct {
@@ -432,6 +481,31 @@ const char *sumfact_last_error(void);
 // Adds sumfact's resources to the libCEED in this process. Call it before CeedInit; a second call does nothing.
 sumfact_status sumfact_ceed_register(void);
 
+// Writes the diagonal of an operator that is linear in its active input, or with SUMFACT_ADD adds it.
+sumfact_status sumfact_operator_diagonal(const sumfact_operator *op, uint32_t flags, sumfact_vector *output);
+
+// As sumfact_operator_diagonal, with the block that couples each node's components, as [node][row][column].
+sumfact_status sumfact_operator_block_diagonal(const sumfact_operator *op, uint32_t flags, sumfact_vector *output);
+
+// The entries of the matrix in coordinate form: those of every element's own matrix, to be summed.
+sumfact_status sumfact_operator_entries(const sumfact_operator *op, size_t *entries);
+
+// Writes the row and the column of each entry into two arrays on the host, which have room for exactly `entries`.
+sumfact_status sumfact_operator_sparsity(const sumfact_operator *op, size_t entries, size_t *rows, size_t *columns);
+
+// Overwrites the vector with the value of each entry. The operator is linear in its active input, and need not be square.
+sumfact_status sumfact_operator_assemble(const sumfact_operator *op,
+                                         sumfact_vector *values);
+
+// The values at a point of the active inputs together, and of the active outputs. The operator is no composite.
+sumfact_status sumfact_operator_linearisation_shape(const sumfact_operator *op, size_t *inputs, size_t *outputs);
+
+// Overwrites the vector with the matrix of a linear function at each point, as [input value][output value]. The
+// restriction is that of a field with no basis, with a component for each entry of the matrix.
+sumfact_status sumfact_operator_linearise(const sumfact_operator *op,
+                                          const sumfact_restriction *restriction,
+                                          sumfact_vector *output);
+
 // Creates a basis from copies of its 1D arrays, whose entries are of the type `scalar`: F32 or F64.
 // `interp` and `grad` have q rows of p entries; `points` and `weights` have q entries.
 sumfact_status sumfact_basis_create(sumfact_context *context,
@@ -443,6 +517,19 @@ sumfact_status sumfact_basis_create(sumfact_context *context,
                                     const void *weights,
                                     sumfact_basis **basis);
 
+// Creates a basis from copies of any element's matrices. `interp` and `derivative` are [field][point][node], and
+// `points` is [dimension][point]. H1 has one field of values and `dim` of derivatives. The others have `dim` of
+// values, and one of derivatives, or three for a curl in 3D.
+sumfact_status sumfact_basis_create_dense(sumfact_context *context,
+                                          sumfact_scalar scalar,
+                                          sumfact_family family,
+                                          sumfact_dense_shape shape,
+                                          const void *interp,
+                                          const void *derivative,
+                                          const void *points,
+                                          const void *weights,
+                                          sumfact_basis **basis);
+
 // Creates the Lagrange basis on p Gauss-Lobatto nodes, evaluated at the q points of a rule on [-1, 1].
 sumfact_status sumfact_basis_create_lagrange(sumfact_context *context,
                                              sumfact_scalar scalar,
@@ -453,10 +540,10 @@ sumfact_status sumfact_basis_create_lagrange(sumfact_context *context,
 // Frees the basis. Null is accepted. A captured graph that uses it must not run afterwards.
 sumfact_status sumfact_basis_destroy(sumfact_basis *basis);
 
-// The sizes.
+// The sizes. A dense basis has one axis, with all of its nodes and points.
 sumfact_status sumfact_basis_shape(const sumfact_basis *basis, sumfact_shape *shape);
 
-// Copies out the 1D arrays, laid out as for sumfact_basis_create, as F32 or F64. A null array is left out.
+// Copies out the arrays, laid out as for creating the basis, as F32 or F64. A null array is left out.
 sumfact_status sumfact_basis_arrays(const sumfact_basis *basis,
                                     sumfact_scalar scalar,
                                     void *interp,
@@ -480,6 +567,16 @@ sumfact_status sumfact_basis_apply(const sumfact_basis *basis,
                                    size_t elements,
                                    const sumfact_vector *input,
                                    sumfact_vector *output);
+
+// Evaluates a tensor-product basis at each element's own points, or sums from them into the nodes. The reference
+// coordinates are [dimension][slot], and the point values [field][component][slot]. The layout orders the nodes alone.
+sumfact_status sumfact_basis_apply_at_points(const sumfact_basis *basis,
+                                             uint32_t flags,
+                                             sumfact_layout layout,
+                                             const sumfact_points *points,
+                                             const sumfact_vector *coordinates,
+                                             const sumfact_vector *input,
+                                             sumfact_vector *output);
 
 // Creates a buffer with no contents yet.
 sumfact_status sumfact_buffer_create(sumfact_context *context, size_t bytes, sumfact_buffer **buffer);
@@ -551,6 +648,18 @@ sumfact_status sumfact_operator_create(const sumfact_function *function,
                                        size_t count,
                                        sumfact_operator **result);
 
+// Creates an operator whose function is evaluated at each element's own points. The reference coordinates have a
+// component for each axis, and may change between applications. Their restriction, and that of each field with no
+// basis, has either an element of size 1 for each slot, or the operator's elements with room for their points. The
+// bases are tensor products, and the weights are 1.
+sumfact_status sumfact_operator_create_at_points(const sumfact_function *function,
+                                                 const sumfact_operand *operands,
+                                                 size_t count,
+                                                 const sumfact_points *points,
+                                                 const sumfact_restriction *restriction,
+                                                 sumfact_vector *coordinates,
+                                                 sumfact_operator **result);
+
 // Creates a built-in operator on a space. The mesh is a space at the same points, with a component for each
 // dimension; the operator follows any change to its coordinates. `coefficients` holds a, and b if the model has it.
 sumfact_status sumfact_operator_create_model(sumfact_model model,
@@ -575,11 +684,19 @@ sumfact_status sumfact_operator_apply(const sumfact_operator *op,
                                       const sumfact_vector *input,
                                       sumfact_vector *output);
 
-// Writes the diagonal of an operator that is linear in its active input, or with SUMFACT_ADD adds it.
-sumfact_status sumfact_operator_diagonal(const sumfact_operator *op, uint32_t flags, sumfact_vector *output);
-
 // Prepares the kernels, and gives 1 if every part is fused and 0 if not. SUMFACT_LOG=info says why one is not.
 sumfact_status sumfact_operator_is_fused(const sumfact_operator *op, int *answer);
+
+// Creates a set of points from a copy of each element's count, which may be 0. A pitch other than 0 gives every
+// element that many slots, of which its points take the first. `flags` is 0 or SUMFACT_INTERLACED.
+sumfact_status sumfact_points_create(const size_t *counts,
+                                     size_t elements,
+                                     size_t pitch,
+                                     uint32_t flags,
+                                     sumfact_points **points);
+
+// Ends the handle. Null is accepted.
+sumfact_status sumfact_points_destroy(sumfact_points *points);
 
 // Creates a restriction from a copy of its offsets, which are on the host. Component c of node n of element e is at
 // offsets[e * size + n] + c * component_stride. Nodes may be repeated, or unused.
@@ -597,6 +714,23 @@ sumfact_status sumfact_restriction_create_strided(sumfact_context *context,
                                                   size_t component_stride,
                                                   size_t element_stride,
                                                   sumfact_restriction **restriction);
+
+// Creates a restriction with the nodes of another, negated where `flips`, which is [element][node], is not 0.
+sumfact_status sumfact_restriction_create_oriented(const sumfact_restriction *base,
+                                                   const uint8_t *flips,
+                                                   sumfact_restriction **result);
+
+// Creates a restriction with the nodes of another, times a tridiagonal matrix for each element. `rows` is
+// [element][node][below, on, above the diagonal]; the two entries outside each matrix are ignored.
+sumfact_status sumfact_restriction_create_curl_oriented(const sumfact_restriction *base,
+                                                        const int8_t *rows,
+                                                        sumfact_restriction **result);
+
+// Creates a restriction like another, with the absolute value of each entry of its orientation.
+sumfact_status sumfact_restriction_create_unsigned(const sumfact_restriction *base, sumfact_restriction **result);
+
+// Creates a restriction like another, with no orientation.
+sumfact_status sumfact_restriction_create_unoriented(const sumfact_restriction *base, sumfact_restriction **result);
 
 // Ends the handle. Null is accepted.
 sumfact_status sumfact_restriction_destroy(sumfact_restriction *restriction);

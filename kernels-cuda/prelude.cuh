@@ -7,6 +7,8 @@
 // A budget of registers for each thread. The compiler keeps within it, and spends what is left on loads in flight.
 #define SF_BOUNDS_WITH_REGISTERS(threads, registers) __launch_bounds__(threads, 65536 / registers >= threads ? 65536 / registers / threads : 1)
 
+#define SF_HAS_MATRIX_UNIT (__CUDA_ARCH__ >= 800)
+
 namespace sumfact {
 
 // Runs first in every kernel. From sm_90 a kernel is launched while its predecessor drains, and waits here.
@@ -56,6 +58,27 @@ __device__ __forceinline__ float load_once(const float *source) {
   float value;
   asm volatile("ld.global.cs.f32 %0, [%1];" : "=f"(value) : "l"(__cvta_generic_to_global(source)));
   return value;
+}
+
+// The value that one of this thread's group of four has. The whole wave calls it.
+template <class T>
+__device__ __forceinline__ T from_quad(T value, unsigned member) { return __shfl_sync(~0u, value, member, 4); }
+
+// Adds the product of a 16 x 4 and a 4 x 8 tile on the tensor cores, in the layout that dense.cuh describes.
+template <class T>
+__device__ __forceinline__ void multiply_tiles(T (&sums)[4], T upper, T lower, T right) {
+#if __CUDA_ARCH__ >= 900
+  asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+      : "+d"(sums[0]), "+d"(sums[1]), "+d"(sums[2]), "+d"(sums[3])
+      : "d"(upper), "d"(lower), "d"(right));
+#elif SF_HAS_MATRIX_UNIT
+#pragma unroll
+  for (unsigned half = 0; half < 2; half++) {
+    asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
+        : "+d"(sums[2 * half]), "+d"(sums[2 * half + 1])
+        : "d"(half ? lower : upper), "d"(right));
+  }
+#endif
 }
 
 // Division branches for subnormal numbers, which keeps the compiler from overlapping the points. This flushes them.

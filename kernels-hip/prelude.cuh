@@ -7,7 +7,17 @@
 // AMD's compiler chooses the registers.
 #define SF_BOUNDS_WITH_REGISTERS(threads, registers) __launch_bounds__(threads)
 
+// Products of tiles are made of shuffles and ordinary arithmetic.
+#define SF_HAS_MATRIX_UNIT false
+
 namespace sumfact {
+
+template <class T>
+__device__ void multiply_tiles(T (&sums)[4], T upper, T lower, T right);
+
+// The value that one of this thread's group of four has.
+template <class T>
+__device__ __forceinline__ T from_quad(T value, unsigned member) { return __shfl(value, member, 4); }
 
 // A kernel starts only once its predecessor is done.
 __device__ __forceinline__ void await_predecessor() {}

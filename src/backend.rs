@@ -46,7 +46,8 @@ pub unsafe trait Backend: Send + Sync {
 
     /// Prepares one task, the first time that a basis is applied so.
     ///
-    /// The task's modes are either the weights alone, or interp, grad or both.
+    /// The task's modes are either the weights alone, or interp, grad or both. A dense basis comes here only for its
+    /// weights: its other tasks are operators.
     fn basis_kernel(&self, spec: &BasisSpec, task: BasisTask) -> Result<Box<dyn BasisKernel>>;
 
     /// Moves `f32` or `f64` values between a node vector and the elements.
@@ -113,6 +114,7 @@ pub trait BasisKernel: Send + Sync {
 
 /// A vendor's stream handle: a `cudaStream_t` or `hipStream_t`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(transparent)]
 pub struct Stream(pub *mut c_void);
 
 // SAFETY: the vendors' streams may be used from any thread.

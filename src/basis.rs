@@ -1,4 +1,4 @@
-//! Applying tensor-product bases.
+//! Applying bases.
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
@@ -10,28 +10,49 @@ use crate::context::Context;
 use crate::error::{Result, checked_size, ensure, error};
 use crate::log::log;
 use crate::once::OnceTry;
+use crate::operator::{Extent, Points, Standalone};
 use crate::scalar::ScalarType;
 use crate::spec::matrix::Structure;
 use crate::spec::{BasisShape, BasisSpec, BasisTask, Layout, MapOp, Modes, Quadrature};
 use crate::vector::{Access, Vector};
 
-/// Weights, interp, grad or both; two directions; overwriting or adding; each layout.
+/// Weights, values, derivatives or both; two directions; overwriting or adding; each layout.
 const KERNEL_SLOTS: usize = 4 * 2 * 2 * Layout::ALL.len();
 
-/// A tensor-product basis on a context. Each task's kernel is prepared when it is first applied, and
+/// A basis on a context. Each task's kernel is prepared when it is first applied, and
 /// shared by clones.
 #[derive(Clone)]
 pub struct Basis {
     kernels: Arc<[OnceLock<Box<dyn BasisKernel>>]>,
+    at_points: Arc<OnceLock<AtPoints>>,
     spec: Arc<BasisSpec>,
     context: Context,
 }
 
+/// A basis's form for arbitrary points.
+struct AtPoints {
+    polynomials: Basis,
+    kernels: Box<[OnceLock<Standalone>]>,
+}
+
+fn slot(task: BasisTask) -> usize {
+    let [values, derivatives] =
+        [task.modes & Modes::INTERP, task.modes - Modes::INTERP - Modes::WEIGHT].map(|modes| !modes.is_empty());
+    [values, derivatives, task.transposed, task.add]
+        .iter()
+        .fold(task.layout as usize, |slot, &bit| 2 * slot + usize::from(bit))
+}
+
+fn zeroes_tail(task: BasisTask) -> bool {
+    task.transposed && !task.add
+}
+
 impl Context {
-    /// Creates a basis from its 1D arrays.
+    /// Creates a basis from its arrays.
     pub fn basis(&self, spec: BasisSpec) -> Basis {
         Basis {
             kernels: (0..KERNEL_SLOTS).map(|_| OnceLock::new()).collect(),
+            at_points: Arc::default(),
             spec: Arc::new(spec),
             context: self.clone(),
         }
@@ -44,7 +65,7 @@ impl Context {
 }
 
 impl Basis {
-    /// The sizes and 1D arrays.
+    /// The sizes and arrays.
     pub fn spec(&self) -> &BasisSpec {
         &self.spec
     }
@@ -60,13 +81,22 @@ impl Basis {
 
     /// The entries that a task reads from its input and writes to its output.
     pub fn lengths(&self, task: BasisTask, elements: usize) -> Result<(usize, usize)> {
-        task.validate()?;
-        let shape = self.spec.shape();
-        let fields = shape.fields(task.modes);
+        self.lengths_with(task, elements, [elements, self.spec.shape().points()])
+    }
+
+    /// The same for [`Basis::apply_at_points`].
+    pub fn lengths_at_points(&self, task: BasisTask, points: &Points) -> Result<(usize, usize)> {
+        ensure!(!task.modes.contains(Modes::WEIGHT), InvalidArgument, "arbitrary points have no weights");
+        self.lengths_with(task, points.elements(), [points.slots(), 1])
+    }
+
+    fn lengths_with(&self, task: BasisTask, elements: usize, [groups, size]: [usize; 2]) -> Result<(usize, usize)> {
+        task.validate().and_then(|()| self.spec.check_modes(task.modes))?;
+        let (shape, fields) = (self.spec.shape(), self.spec.fields(task.modes));
         let blocks = fields * shape.components + usize::from(task.modes.contains(Modes::WEIGHT));
         let nodes =
             checked_size("the number of node values", &[elements, fields.min(1) * shape.components, shape.nodes()])?;
-        let points = checked_size("the number of point values", &[elements, blocks, shape.points()])?;
+        let points = checked_size("the number of point values", &[groups, blocks, size])?;
         Ok(if task.transposed { (points, nodes) } else { (nodes, points) })
     }
 
@@ -78,26 +108,20 @@ impl Basis {
         let (input_len, output_len) = self.lengths(task, elements)?;
         let field_task = BasisTask { modes: task.modes - Modes::WEIGHT, ..task };
         let has_fields = !field_task.modes.is_empty();
-        let zeroes_tail = task.transposed && !task.add;
-        let written_len = if zeroes_tail { output.len() } else { output_len };
-
         output.check_operand(&self.context, self.spec.scalar(), output_len, "output")?;
         match input {
-            Some(input) if has_fields => {
-                input.check_operand(&self.context, self.spec.scalar(), input_len, "input")?;
-                output.check_disjoint(written_len, input, input_len)?;
-            }
+            Some(input) if has_fields => self.check_input(task, (input, input_len, "input"), output, output_len)?,
             Some(_) => return Err(error!(InvalidArgument, "an input was given, but the weight mode takes none")),
             None => ensure!(!has_fields, NullArgument, "no input was given, but {task} needs one"),
         }
         if elements == 0 {
-            return if zeroes_tail { output.fill(0.0).map_err(|error| error.about("output")) } else { Ok(()) };
+            return if zeroes_tail(task) { output.fill(0.0).map_err(|error| error.about("output")) } else { Ok(()) };
         }
 
         let source = input.map(|input| input.operand(Access::Read, "input")).transpose()?;
-        let keeps_old = task.add || (written_len < output.len() && output.is_written());
-        let target = output.operand(if keeps_old { Access::ReadWrite } else { Access::Write }, "output")?;
-
+        output
+            .check_access(if task.add { Access::ReadWrite } else { Access::Write })
+            .map_err(|error| error.about("output"))?;
         let copy = self.as_copy(field_task);
         let fields = (has_fields && copy.is_none()).then(|| self.kernel(field_task)).transpose()?;
         let weight_task = BasisTask { modes: task.modes & Modes::WEIGHT, ..task };
@@ -109,18 +133,9 @@ impl Basis {
 
         let (backend, scalar) = (self.context.backend(), self.spec.scalar());
         let from = source.as_ref().map_or(std::ptr::null(), |source| source.pointer().cast_const());
-        let to = |offset: usize| target.pointer().wrapping_add(offset * scalar.size());
         // SAFETY: both vectors are leased in the backend's memory, long enough, and disjoint where touched.
-        unsafe {
-            if !keeps_old && output_len < output.len() {
-                backend.map(
-                    MapOp::Fill(Complex64::ZERO),
-                    scalar,
-                    output.len() - output_len,
-                    to(output_len),
-                    [from; 2],
-                )?;
-            }
+        self.write(task, output, output_len, |target| unsafe {
+            let to = |offset: usize| target.wrapping_add(offset * scalar.size());
             if let Some(op) = copy {
                 backend.map(op, scalar, input_len, to(0), [from; 2])?;
             }
@@ -130,6 +145,80 @@ impl Basis {
             if let Some(kernel) = weights {
                 kernel.apply(elements, std::ptr::null(), to(output_len - elements * self.spec.shape().points()))?;
             }
+            Ok(())
+        })
+    }
+
+    /// Evaluates a tensor-product basis at each element's own points, or sums from them into the nodes.
+    ///
+    /// The reference coordinates are `[dimension][slot]`, and the point values `[field][component][slot]`, unless
+    /// the points are [`Points::interlaced`]. The layout orders the nodes alone. An overwriting task zeroes the slots that only pad. The rest is as for
+    /// [`Basis::apply`].
+    pub fn apply_at_points(
+        &self,
+        task: BasisTask,
+        points: &Points,
+        coordinates: &Vector,
+        input: &Vector,
+        output: &Vector,
+    ) -> Result<()> {
+        let ((input_len, output_len), at_points) = (self.lengths_at_points(task, points)?, self.at_points()?);
+        output.check_operand(&self.context, self.spec.scalar(), output_len, "output")?;
+        self.check_input(task, (input, input_len, "input"), output, output_len)?;
+        self.check_input(task, (coordinates, self.spec.dim() * points.slots(), "coordinates"), output, output_len)?;
+        let sources = [input.operand(Access::Read, "input")?, coordinates.operand(Access::Read, "coordinates")?];
+        let kernel = at_points.kernels[slot(task)].get_or_init(|| Standalone::new(self, task));
+        log!(Debug, "{self:?}: {task}, at {} points", points.slots());
+        // SAFETY: the vectors are leased in the backend's memory, long enough, and disjoint where touched.
+        self.write(task, output, output_len, |target| unsafe {
+            kernel.run(
+                Extent::Points(points.clone()),
+                sources.each_ref().map(|own| own.pointer().cast_const()),
+                target,
+                output_len,
+            )
+        })
+    }
+
+    /// The same functions as [`BasisKind::Polynomials`](crate::BasisKind::Polynomials).
+    pub(crate) fn polynomials(&self) -> Result<&Self> {
+        Ok(&self.at_points()?.polynomials)
+    }
+
+    fn at_points(&self) -> Result<&AtPoints> {
+        let kernels = || (0..KERNEL_SLOTS).map(|_| OnceLock::new()).collect();
+        self.at_points.get_or_try(|| {
+            Ok(AtPoints { polynomials: self.context.basis(self.spec.polynomials()?), kernels: kernels() })
+        })
+    }
+
+    fn check_input(
+        &self,
+        task: BasisTask,
+        (input, len, name): (&Vector, usize, &str),
+        output: &Vector,
+        output_len: usize,
+    ) -> Result<()> {
+        input.check_operand(&self.context, self.spec.scalar(), len, name)?;
+        output.check_disjoint(if zeroes_tail(task) { output.len() } else { output_len }, input, len)
+    }
+
+    /// Leases the output for a body that writes its first `len` entries, and sees to the rest.
+    fn write(
+        &self,
+        task: BasisTask,
+        output: &Vector,
+        len: usize,
+        body: impl FnOnce(*mut u8) -> Result<()>,
+    ) -> Result<()> {
+        let keeps_old = task.add || (!zeroes_tail(task) && len < output.len() && output.is_written());
+        let (target, scalar) =
+            (output.operand(if keeps_old { Access::ReadWrite } else { Access::Write }, "output")?, output.scalar());
+        body(target.pointer())?;
+        if !keeps_old && len < output.len() {
+            let (zero, tail) = (MapOp::Fill(Complex64::ZERO), target.pointer().wrapping_add(len * scalar.size()));
+            // SAFETY: the tail is leased in the backend's memory.
+            unsafe { self.context.backend().map(zero, scalar, output.len() - len, tail, [std::ptr::null(); 2])? };
         }
         target.finish()
     }
@@ -142,12 +231,12 @@ impl Basis {
     }
 
     fn kernel(&self, task: BasisTask) -> Result<&dyn BasisKernel> {
-        let modes = (task.modes - Modes::WEIGHT).bits() as usize;
-        let slot = &self.kernels
-            [modes + 4 * usize::from(task.transposed) + 8 * usize::from(task.add) + 16 * task.layout as usize];
+        let prepare = || match self.spec.is_dense() && task.modes != Modes::WEIGHT {
+            true => Ok(Box::new(Standalone::new(self, task)) as Box<dyn BasisKernel>),
+            false => self.context.backend().basis_kernel(&self.spec, task),
+        };
         let report = |kernel: &dyn BasisKernel| log!(Info, "{self:?}: prepared {task}: {}", kernel.description());
-        Ok(&**slot
-            .get_or_try(|| self.context.backend().basis_kernel(&self.spec, task).inspect(|kernel| report(&**kernel)))?)
+        Ok(&**self.kernels[slot(task)].get_or_try(|| prepare().inspect(|kernel| report(&**kernel)))?)
     }
 }
 

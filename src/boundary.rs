@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::sync::Once;
 
 use crate::error::{Result, checked_size, ensure, error};
-use crate::{Access, FieldMode, Layout, Memory, Norm, Ownership, Quadrature, ScalarType};
+use crate::{Access, Family, FieldMode, Layout, Memory, Norm, Ownership, Quadrature, ScalarType};
 
 thread_local! {
     static IS_GUARDED: Cell<bool> = const { Cell::new(false) };
@@ -81,6 +81,15 @@ pub(crate) unsafe fn array<'a, T>(pointer: *const T, len: usize, name: &str) -> 
     Ok(unsafe { std::slice::from_raw_parts(pointer, len) })
 }
 
+/// # Safety
+/// As for [`array`], and nothing else touches the values meanwhile.
+pub(crate) unsafe fn array_mut<'a, T>(pointer: *mut T, len: usize, name: &str) -> Result<&'a mut [T]> {
+    // SAFETY: the caller's promise, and `array` has checked the pointer unless there are no values.
+    unsafe {
+        Ok(if array(pointer, len, name)?.is_empty() { &mut [] } else { std::slice::from_raw_parts_mut(pointer, len) })
+    }
+}
+
 /// Where a result goes. Taking it before the work means that a null pointer loses nothing.
 ///
 /// # Safety
@@ -116,7 +125,8 @@ macro_rules! numbered {
 
 numbered!(
     Access::ReadWrite,
-    FieldMode::Weight,
+    Family::Hcurl,
+    FieldMode::Curl,
     Layout::ElementFastest,
     Memory::Device,
     Norm::Max,

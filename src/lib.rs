@@ -1,6 +1,6 @@
 //! A finite-element operator backend for GPUs and CPUs.
 //!
-//! A [`Context`] opens a backend, and makes [`Vector`]s and tensor-product [`Basis`]es on it.
+//! A [`Context`] opens a backend, and makes [`Vector`]s and [`Basis`]es on it.
 //!
 //! ```
 //! use sumfact::{BasisShape, BasisTask, Context, Modes, Quadrature, ScalarType};
@@ -45,11 +45,11 @@ pub use context::{Context, devices};
 pub use error::{Error, ErrorKind, Result};
 pub use function::{CFunction, CFunctionPointer, Function, Number, Physics, Point, SourceFile};
 pub use num_complex::{Complex32, Complex64};
-pub use operator::{Coefficient, Mesh, Model, Operand, Operator, OperatorBuilder, Space};
+pub use operator::{Coefficient, Mesh, Model, Operand, Operator, OperatorBuilder, Points, Space};
 pub use restriction::Restriction;
 pub use scalar::{Scalar, ScalarType};
 pub use spec::{
-    BackendKind, BasisShape, BasisSpec, BasisTask, FieldMode, Layout, Memory, Modes, Quadrature, Resource,
-    RestrictionShape, RestrictionSpec, Signature,
+    BackendKind, BasisKind, BasisShape, BasisSpec, BasisTask, DenseShape, Family, FieldMode, Layout, Memory, Modes,
+    Quadrature, Resource, RestrictionShape, RestrictionSpec, Signature,
 };
 pub use vector::{Access, Buffer, Norm, Ownership, ReadGuard, Vector, WriteGuard};

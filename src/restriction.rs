@@ -9,7 +9,9 @@ use crate::error::{Result, ensure, error};
 use crate::host_buffer::zeroed;
 use crate::log::log;
 use crate::once::OnceTry;
-use crate::spec::{IndexSet, Layout, MapOp, Memory, Motion, RestrictionShape, RestrictionSpec, Rows, Transfer};
+use crate::spec::{
+    IndexSet, Layout, MapOp, Memory, Motion, OrientationRow, RestrictionShape, RestrictionSpec, Rows, Transfer,
+};
 use crate::vector::{Access, Buffer, Ownership, Vector};
 
 /// Maps a node vector to the values of each element. Clones share the offsets.
@@ -17,9 +19,10 @@ use crate::vector::{Access, Buffer, Ownership, Vector};
 pub struct Restriction(Arc<Shared>);
 
 struct Shared {
-    /// Borrows the spec's offsets, so it is dropped first.
+    /// These borrow the spec's arrays, so they are dropped first.
     offsets: Option<Buffer>,
-    transpose: OnceLock<Transpose>,
+    orientation: Option<Buffer>,
+    transpose: Arc<OnceLock<Transpose>>,
     spec: Arc<RestrictionSpec>,
     context: Context,
 }
@@ -37,16 +40,16 @@ struct Transpose {
 impl Context {
     /// Creates a restriction. It serves `f32` and `f64` vectors alike.
     pub fn restriction(&self, spec: RestrictionSpec) -> Result<Restriction> {
-        let lend = |offsets: &[u32]| {
-            let buffer = self.buffer(size_of_val(offsets))?;
-            // SAFETY: the offsets are boxed, outlive the buffer, and are only read.
-            unsafe { buffer.set_pointer(Memory::Host, Ownership::Borrow, offsets.as_ptr().cast_mut().cast()) }
-                .map(|()| buffer)
-        };
-        let spec = Arc::new(spec);
-        let offsets = spec.node_offsets().map(lend).transpose()?;
-        Ok(Restriction(Arc::new(Shared { offsets, transpose: OnceLock::new(), spec, context: self.clone() })))
+        let offsets = spec.node_offsets().map(|offsets| lend(self, offsets)).transpose()?;
+        Restriction::new(self, spec, offsets, Arc::default())
     }
+}
+
+/// A buffer that borrows one of a spec's arrays.
+fn lend<T>(context: &Context, array: &[T]) -> Result<Buffer> {
+    let buffer = context.buffer(size_of_val(array))?;
+    // SAFETY: the array is boxed, outlives the buffer, and is only read.
+    unsafe { buffer.set_pointer(Memory::Host, Ownership::Borrow, array.as_ptr().cast_mut().cast()) }.map(|()| buffer)
 }
 
 impl Restriction {
@@ -65,6 +68,38 @@ impl Restriction {
         self.0.offsets.as_ref().map_or(Ok(null()), |offsets| offsets.constant(memory))
     }
 
+    /// The rows of the orientation in either memory, valid while the restriction lives. Null if it has none.
+    pub fn orientation(&self, memory: Memory) -> Result<*const OrientationRow> {
+        self.0.orientation.as_ref().map_or(Ok(null()), |rows| rows.constant(memory))
+    }
+
+    /// The restriction of [`RestrictionSpec::unsigned`], which shares the offsets.
+    pub fn unsigned(&self) -> Result<Self> {
+        self.reoriented(RestrictionSpec::unsigned)
+    }
+
+    /// The restriction of [`RestrictionSpec::unoriented`], which shares the offsets.
+    pub fn unoriented(&self) -> Result<Self> {
+        self.reoriented(RestrictionSpec::unoriented)
+    }
+
+    fn reoriented(&self, change: fn(&RestrictionSpec) -> RestrictionSpec) -> Result<Self> {
+        let Shared { offsets, transpose, spec, context, orientation: Some(_) } = &*self.0 else {
+            return Ok(self.clone());
+        };
+        Self::new(context, change(spec), offsets.clone(), transpose.clone())
+    }
+
+    fn new(
+        context: &Context,
+        spec: RestrictionSpec,
+        offsets: Option<Buffer>,
+        transpose: Arc<OnceLock<Transpose>>,
+    ) -> Result<Self> {
+        let orientation = spec.orientation().map(|orientation| lend(context, orientation.rows())).transpose()?;
+        Ok(Self(Arc::new(Shared { offsets, orientation, transpose, spec: Arc::new(spec), context: context.clone() })))
+    }
+
     /// Copies each element's values out of a node vector, in the layout's order for nodes. A longer output keeps its tail.
     pub fn gather(&self, layout: Layout, nodes: &Vector, elements: &Vector) -> Result<()> {
         self.apply(layout, None, nodes, elements)
@@ -77,6 +112,7 @@ impl Restriction {
 
     /// As [`Restriction::scatter`], adding to the node vector.
     pub fn scatter_add(&self, layout: Layout, elements: &Vector, nodes: &Vector) -> Result<()> {
+        let _claim = nodes.claim();
         self.apply(layout, Some(true), elements, nodes)
     }
 
@@ -84,7 +120,7 @@ impl Restriction {
     pub fn multiplicity(&self, nodes: &Vector) -> Result<()> {
         let ones = self.context().vector(nodes.scalar(), self.spec().values())?;
         ones.fill(1.0)?;
-        self.scatter(Layout::ComponentMajor, &ones, nodes)
+        self.unoriented()?.scatter(Layout::ComponentMajor, &ones, nodes)
     }
 
     /// `adds` is `None` for a gather.
@@ -107,7 +143,7 @@ impl Restriction {
             ),
             None => (adds.map_or(Motion::Gather, |_| Motion::Scatter), spec.values(), false),
         };
-        let offsets = self.offsets(context.memory())?;
+        let (offsets, orientation) = (self.offsets(context.memory())?, self.orientation(context.memory())?);
         let is_partial = written < output.len() || is_aliased;
         let keeps_old = adds.unwrap_or(is_partial && output.is_written());
         let source = input.operand(Access::Read, "input")?;
@@ -119,8 +155,15 @@ impl Restriction {
             (spec.strides(), layout.node_strides(shape.elements, shape.components, shape.size));
         let passes = if is_aliased { shape.components } else { usize::from(spec.values() > 0) };
         let shape = RestrictionShape { components: shape.components / passes.max(1), ..shape };
-        let transfer =
-            Transfer { motion, add: adds == Some(true) || is_aliased, shape, offsets, node_strides, element_strides };
+        let transfer = Transfer {
+            motion,
+            add: adds == Some(true) || is_aliased,
+            shape,
+            offsets,
+            orientation,
+            node_strides,
+            element_strides,
+        };
         // SAFETY: both vectors are leased in the backend's memory, long enough and disjoint, and every index was checked.
         unsafe {
             if is_partial && !keeps_old && !output.is_empty() {

@@ -48,6 +48,14 @@ impl ScalarType {
         }
     }
 
+    /// The bytes of an array of real numbers in this precision.
+    pub(crate) fn encode(self, values: impl IntoIterator<Item = f64>) -> Vec<u8> {
+        match self.real() {
+            Self::F32 => values.into_iter().flat_map(|value| (value as f32).to_ne_bytes()).collect(),
+            _ => values.into_iter().flat_map(f64::to_ne_bytes).collect(),
+        }
+    }
+
     /// The nearest number of this precision.
     pub(crate) const fn round(self, value: f64) -> f64 {
         match self.real() {

@@ -6,11 +6,12 @@ use std::ptr::null_mut;
 use sumfact::{Operator, Scalar, Vector};
 
 use crate::ceed;
-use crate::problem::{Nodes, Problem};
+use crate::problem::Problem;
 use crate::support::Outcome;
 use crate::support::c::{self, Handle, Pair, check};
 use crate::support::ceed::Ceed;
 use crate::support::harness::{Interface, Job};
+use crate::support::nodes::Nodes;
 
 struct InRust<'a, T> {
     problem: &'a Problem<T>,
@@ -99,10 +100,7 @@ impl<T: Scalar> Job<T> for InC<'_, T> {
 
 impl<T> Drop for InC<'_, T> {
     fn drop(&mut self) {
-        assert_eq!(
-            (c::sumfact_operator_destroy(self.operator), self.vectors.map(|vector| c::sumfact_vector_destroy(vector))),
-            (0, [0; 2])
-        );
+        c::destroy_job(self.operator, self.vectors);
     }
 }
 
@@ -114,13 +112,6 @@ struct InCeed<'a, T> {
     immediate: Handle,
     operator: Handle,
     vectors: [Handle; 2],
-}
-
-/// # Safety
-/// libCEED has a pointer of that name.
-unsafe fn sentinel(ceed: &Ceed, name: &str) -> Outcome<Handle> {
-    // SAFETY: the caller's promise.
-    Ok(unsafe { **ceed.library.get::<*const Handle>(name)? })
 }
 
 impl<T: Scalar> InCeed<'_, T> {
@@ -163,8 +154,8 @@ impl<T: Scalar> Job<T> for InCeed<'_, T> {
                 ceed.vector(problem.coordinates.len(), Some(&problem.coordinates)),
                 ceed.vector::<T>(problem.data_len(), None),
             );
-            let (active, no_basis) = (sentinel(ceed, "CEED_VECTOR_ACTIVE")?, sentinel(ceed, "CEED_BASIS_NONE")?);
-            let weights = [sentinel(ceed, "CEED_ELEMRESTRICTION_NONE")?, x_basis, sentinel(ceed, "CEED_VECTOR_NONE")?];
+            let (active, no_basis) = (ceed.sentinel("CEED_VECTOR_ACTIVE")?, ceed.sentinel("CEED_BASIS_NONE")?);
+            let weights = [ceed.sentinel("CEED_ELEMRESTRICTION_NONE")?, x_basis, ceed.sentinel("CEED_VECTOR_NONE")?];
 
             let (family, [u, v]) = if problem.is_mass { ("Mass", [c"u", c"v"]) } else { ("Poisson", [c"du", c"dv"]) };
             let fields =
@@ -249,7 +240,7 @@ pub fn job<'a, T: Scalar>(
         Interface::Ceed(ceed) => {
             // SAFETY: these are as ceed.h declares them.
             let (apply, immediate) =
-                unsafe { (*ceed.library.get("CeedOperatorApply")?, sentinel(ceed, "CEED_REQUEST_IMMEDIATE")?) };
+                unsafe { (*ceed.library.get("CeedOperatorApply")?, ceed.sentinel("CEED_REQUEST_IMMEDIATE")?) };
             let vectors = [ceed.vector(len, input), ceed.vector::<T>(len, None)];
             Box::new(InCeed { problem, ceed, is_diagonal, apply, immediate, operator: null_mut(), vectors })
         }

@@ -108,3 +108,7 @@ pub unsafe fn inspect<T: Scalar>(vector: Handle, len: usize, inspect: &dyn Fn(&[
     let result = inspect(unsafe { std::slice::from_raw_parts(array.cast(), len) });
     check(sumfact_vector_restore(vector)).and(result)
 }
+
+pub fn destroy_job(operator: Handle, vectors: [Handle; 2]) {
+    assert_eq!((sumfact_operator_destroy(operator), vectors.map(|vector| sumfact_vector_destroy(vector))), (0, [0; 2]));
+}

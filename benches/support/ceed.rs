@@ -48,6 +48,15 @@ impl Ceed {
         }
     }
 
+    /// One of libCEED's constant pointers, such as `CEED_VECTOR_ACTIVE`.
+    ///
+    /// # Safety
+    /// libCEED has a pointer of that name.
+    pub unsafe fn sentinel(&self, name: &str) -> Outcome<Handle> {
+        // SAFETY: the caller's promise.
+        Ok(unsafe { **self.library.get::<*const Handle>(name)? })
+    }
+
     /// A vector of that length, with any values given put where the backend computes.
     pub fn vector<T: Scalar>(&self, len: usize, values: Option<&[T]>) -> Handle {
         let mut vector = null_mut();

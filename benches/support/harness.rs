@@ -27,7 +27,7 @@ pub struct Common {
     interfaces: Option<Vec<String>>,
     /// The path of a libceed.so, for the ceed interface and the peers
     #[arg(long)]
-    ceed: Option<PathBuf>,
+    pub ceed: Option<PathBuf>,
     /// A libCEED resource to compare with; gains are over the first
     #[arg(long, requires = "ceed")]
     peer: Vec<String>,

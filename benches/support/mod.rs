@@ -4,6 +4,7 @@
 pub mod c;
 pub mod ceed;
 pub mod harness;
+pub mod nodes;
 
 use std::error::Error;
 use std::fs::File;

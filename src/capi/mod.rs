@@ -5,12 +5,14 @@
 //! This is the invariant behind each `unsafe` block here.
 #![allow(non_camel_case_types, clippy::missing_safety_doc)]
 
+mod assembly;
 mod basis;
 mod buffer;
 mod context;
 mod function;
 mod handles;
 mod operator;
+mod points;
 mod restriction;
 mod vector;
 

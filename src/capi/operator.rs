@@ -7,12 +7,13 @@ use std::sync::Arc;
 use super::basis::{SUMFACT_ADD, sumfact_basis};
 use super::function::sumfact_function;
 use super::handles::{self, Handle, get, get_optional};
+use super::points::sumfact_points;
 use super::restriction::sumfact_restriction;
 use super::vector::sumfact_vector;
 use super::{call, sumfact_status};
 use crate::boundary::{Numbered, array, choice, result_slot, text};
 use crate::error::{Result, ensure};
-use crate::{Coefficient, Mesh, Model, Operand, Operator, Space};
+use crate::{Coefficient, Mesh, Model, Operand, Operator, OperatorBuilder, Space};
 
 /// A matrix-free operator, or a sum of them. It keeps all that it was made from alive.
 pub struct sumfact_operator;
@@ -86,9 +87,35 @@ unsafe fn create(result: *mut *mut sumfact_operator, make: impl FnOnce() -> Resu
     })
 }
 
-fn adds(flags: u32) -> Result<bool> {
+pub(super) fn adds(flags: u32) -> Result<bool> {
     ensure!(flags & !SUMFACT_ADD == 0, UnknownFlag, "flags is {flags:#x}; expected 0 or SUMFACT_ADD");
     Ok(flags != 0)
+}
+
+/// # Safety
+/// See the module.
+unsafe fn builder(
+    function: *const sumfact_function,
+    operands: *const sumfact_operand,
+    count: usize,
+) -> Result<OperatorBuilder> {
+    let mut builder = Operator::builder(&*get(function, "function")?);
+    // SAFETY: see the module.
+    for given in unsafe { array(operands, count, "operands")? } {
+        // SAFETY: see the module.
+        let name = unsafe { text(given.name, "an operand's name")? };
+        let operand = || -> Result<Operand> {
+            let (restriction, basis) =
+                (get_optional(given.restriction, "restriction")?, get_optional(given.basis, "basis")?);
+            Ok(Operand {
+                restriction: restriction.map(Arc::unwrap_or_clone),
+                basis: basis.map(Arc::unwrap_or_clone),
+                vector: get_optional(given.vector, "vector")?,
+            })
+        };
+        builder = builder.field(name, operand().map_err(|cause| cause.about(&format!("field {name:?}")))?);
+    }
+    Ok(builder)
 }
 
 /// Creates an operator from a function and an operand for each of its fields.
@@ -100,23 +127,28 @@ pub unsafe extern "C" fn sumfact_operator_create(
     result: *mut *mut sumfact_operator,
 ) -> sumfact_status {
     // SAFETY: see the module.
+    unsafe { create(result, || builder(function, operands, count)?.build()) }
+}
+
+/// Creates an operator whose function is evaluated at each element's own points. The reference coordinates have a
+/// component for each axis, and may change between applications. Their restriction, and that of each field with no
+/// basis, has either an element of size 1 for each slot, or the operator's elements with room for their points. The
+/// bases are tensor products, and the weights are 1.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn sumfact_operator_create_at_points(
+    function: *const sumfact_function,
+    operands: *const sumfact_operand,
+    count: usize,
+    points: *const sumfact_points,
+    restriction: *const sumfact_restriction,
+    coordinates: *mut sumfact_vector,
+    result: *mut *mut sumfact_operator,
+) -> sumfact_status {
+    // SAFETY: see the module.
     unsafe {
         create(result, || {
-            let mut builder = Operator::builder(&*get(function, "function")?);
-            for given in array(operands, count, "operands")? {
-                let name = text(given.name, "an operand's name")?;
-                let operand = || -> Result<Operand> {
-                    let (restriction, basis) =
-                        (get_optional(given.restriction, "restriction")?, get_optional(given.basis, "basis")?);
-                    Ok(Operand {
-                        restriction: restriction.map(Arc::unwrap_or_clone),
-                        basis: basis.map(Arc::unwrap_or_clone),
-                        vector: get_optional(given.vector, "vector")?,
-                    })
-                };
-                builder = builder.field(name, operand().map_err(|cause| cause.about(&format!("field {name:?}")))?);
-            }
-            builder.build()
+            let coordinates = Operand::passive(&*get(restriction, "restriction")?, &get(coordinates, "coordinates")?);
+            builder(function, operands, count)?.at_points(&*get(points, "points")?, coordinates).build()
         })
     }
 }
@@ -196,21 +228,6 @@ pub extern "C" fn sumfact_operator_apply(
             (get(op, "op")?, get_optional(input, "input")?, get_optional(output, "output")?);
         let (input, output) = (input.as_deref(), output.as_deref());
         if adds(flags)? { operator.apply_add(input, output) } else { operator.apply(input, output) }
-    })
-}
-
-/// Writes the diagonal of an operator that is linear in its active input, or with SUMFACT_ADD adds it.
-#[unsafe(no_mangle)]
-pub extern "C" fn sumfact_operator_diagonal(
-    op: *const sumfact_operator,
-    flags: u32,
-    output: *mut sumfact_vector,
-) -> sumfact_status {
-    call(|| {
-        (if adds(flags)? { Operator::add_diagonal } else { Operator::diagonal })(
-            &*get(op, "op")?,
-            &*get(output, "output")?,
-        )
     })
 }
 

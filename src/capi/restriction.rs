@@ -71,6 +71,74 @@ pub unsafe extern "C" fn sumfact_restriction_create_strided(
     }
 }
 
+/// # Safety
+/// See the module.
+unsafe fn derive(
+    base: *const sumfact_restriction,
+    result: *mut *mut sumfact_restriction,
+    change: impl FnOnce(&Restriction) -> Result<Restriction>,
+) -> sumfact_status {
+    call(|| {
+        // SAFETY: see the module.
+        unsafe { result_slot(result, "result")? }.write(handles::create(change(&*get(base, "base")?)?));
+        Ok(())
+    })
+}
+
+/// Creates a restriction with the nodes of another, negated where `flips`, which is [element][node], is not 0.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn sumfact_restriction_create_oriented(
+    base: *const sumfact_restriction,
+    flips: *const u8,
+    result: *mut *mut sumfact_restriction,
+) -> sumfact_status {
+    // SAFETY: see the module.
+    unsafe {
+        derive(base, result, |base| {
+            let flips: Vec<bool> =
+                array(flips, base.spec().shape().offset_count()?, "flips")?.iter().map(|&flip| flip != 0).collect();
+            base.context().restriction(RestrictionSpec::clone(base.spec()).oriented(&flips)?)
+        })
+    }
+}
+
+/// Creates a restriction with the nodes of another, times a tridiagonal matrix for each element. `rows` is
+/// [element][node][below, on, above the diagonal]; the two entries outside each matrix are ignored.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn sumfact_restriction_create_curl_oriented(
+    base: *const sumfact_restriction,
+    rows: *const i8,
+    result: *mut *mut sumfact_restriction,
+) -> sumfact_status {
+    // SAFETY: see the module.
+    unsafe {
+        derive(base, result, |base| {
+            let rows = array(rows, 3 * base.spec().shape().offset_count()?, "rows")?;
+            base.context().restriction(RestrictionSpec::clone(base.spec()).curl_oriented(rows)?)
+        })
+    }
+}
+
+/// Creates a restriction like another, with the absolute value of each entry of its orientation.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn sumfact_restriction_create_unsigned(
+    base: *const sumfact_restriction,
+    result: *mut *mut sumfact_restriction,
+) -> sumfact_status {
+    // SAFETY: see the module.
+    unsafe { derive(base, result, Restriction::unsigned) }
+}
+
+/// Creates a restriction like another, with no orientation.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn sumfact_restriction_create_unoriented(
+    base: *const sumfact_restriction,
+    result: *mut *mut sumfact_restriction,
+) -> sumfact_status {
+    // SAFETY: see the module.
+    unsafe { derive(base, result, Restriction::unoriented) }
+}
+
 /// Ends the handle. Null is accepted.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_restriction_destroy(restriction: *mut sumfact_restriction) -> sumfact_status {

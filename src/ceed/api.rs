@@ -56,11 +56,6 @@ enum Owner<H> {
     Got(Accessor<H>),
 }
 
-enum Fallback {
-    ByCeed(unsafe extern "C" fn(Ceed, Ceed) -> c_int),
-    ByName(unsafe extern "C" fn(Ceed, *const c_char) -> c_int),
-}
-
 macro_rules! api {
     ($($field:ident = $symbol:literal $(| $older:literal)? ($($argument:ty),*);)*) => {
         pub(super) struct Api {
@@ -70,11 +65,11 @@ macro_rules! api {
             pub(super) no_vector: CeedVector,
             pub(super) active_vector: CeedVector,
             pub(super) restriction_set_node_layout: Option<unsafe extern "C" fn(CeedElemRestriction, *const [i32; 3]) -> c_int>,
+            pub(super) operator_points: Option<unsafe extern "C" fn(CeedOperator, *mut CeedElemRestriction, *mut CeedVector) -> c_int>,
             /// The requests that are no place for a result.
             plain_requests: [Request; 2],
             /// The source roots and the defines, which 0.12 does not tell.
             lists: Option<[(GetList, RestoreList); 2]>,
-            set_fallback: Fallback,
             /// Where a packaged libCEED has its headers, when its built-in source root is on the machine that built it.
             include_folder: Option<PathBuf>,
             raise: unsafe extern "C" fn(Ceed, *const c_char, c_int, *const c_char, c_int, *const c_char, ...) -> c_int,
@@ -101,10 +96,9 @@ macro_rules! api {
                         no_vector: *library.symbol::<*const CeedVector>("CEED_VECTOR_NONE")?,
                         active_vector: *library.symbol::<*const CeedVector>("CEED_VECTOR_ACTIVE")?,
                         restriction_set_node_layout: library.symbol("CeedElemRestrictionSetLLayout").ok(),
+                        operator_points: library.symbol("CeedOperatorAtPointsGetPoints").ok(),
                         plain_requests: [request("CEED_REQUEST_IMMEDIATE")?, request("CEED_REQUEST_ORDERED")?],
                         lists: list("SourceRoots").zip(list("Defines")).map(Into::into),
-                        set_fallback: (library.symbol("CeedSetOperatorFallbackCeed").map(Fallback::ByCeed))
-                            .or_else(|_| library.symbol("CeedSetOperatorFallbackResource").map(Fallback::ByName))?,
                         include_folder: (library.file_of("CeedInit")?.ancestors().nth(2))
                             .map(|prefix| prefix.join("include/"))
                             .filter(|folder| folder.join("ceed/jit-source").is_dir()),
@@ -126,11 +120,10 @@ macro_rules! api {
 
 api! {
     register = "CeedRegister"(*const c_char, Init, c_uint);
-    init = "CeedInit"(*const c_char, *mut Ceed);
     add_source_root = "CeedAddJitSourceRoot"(Ceed, *const c_char);
-    set_delegate = "CeedSetDelegate"(Ceed, Ceed);
     set_deterministic = "CeedSetDeterministic"(Ceed, bool);
     scalar_type = "CeedGetScalarType"(*mut c_int);
+    vector_create = "CeedVectorCreate"(Ceed, isize, *mut CeedVector);
     vector_length = "CeedVectorGetLength"(CeedVector, *mut isize);
     vector_has_values = "CeedVectorHasValidArray"(CeedVector, *mut bool);
     vector_set_array = "CeedVectorSetArray"(CeedVector, c_int, c_int, *mut c_void);
@@ -150,21 +143,12 @@ api! {
     restriction_has_backend_strides = "CeedElemRestrictionHasBackendStrides"(CeedElemRestriction, *mut bool);
     restriction_set_element_layout = "CeedElemRestrictionSetELayout"(CeedElemRestriction, *const [i32; 3]);
     restriction_apply = "CeedElemRestrictionApply"(CeedElemRestriction, c_int, CeedVector, CeedVector, Request);
-    restriction_apply_block = "CeedElemRestrictionApplyBlock"(CeedElemRestriction, i32, c_int, CeedVector, CeedVector, Request);
-    restriction_unsigned = "CeedElemRestrictionCreateUnsignedCopy"(CeedElemRestriction, *mut CeedElemRestriction);
-    restriction_unoriented = "CeedElemRestrictionCreateUnorientedCopy"(CeedElemRestriction, *mut CeedElemRestriction);
-    restriction_create_oriented = "CeedElemRestrictionCreateOriented"(
-        Ceed, i32, i32, i32, i32, isize, c_int, c_int, *mut u8, *const c_void, *mut CeedElemRestriction
-    );
-    restriction_create_curl_oriented = "CeedElemRestrictionCreateCurlOriented"(
-        Ceed, i32, i32, i32, i32, isize, c_int, c_int, *mut u8, *const c_void, *mut CeedElemRestriction
-    );
+    restriction_block_size = "CeedElemRestrictionGetBlockSize"(CeedElemRestriction, *mut i32);
+    restriction_points = "CeedElemRestrictionGetNumPoints"(CeedElemRestriction, *mut i32);
+    restriction_create_strided = "CeedElemRestrictionCreateStrided"(Ceed, i32, i32, i32, isize, *const [i32; 3], *mut CeedElemRestriction);
+    restriction_create_at_points = "CeedElemRestrictionCreateAtPoints"(Ceed, i32, i32, i32, isize, c_int, c_int, Pointer, *mut CeedElemRestriction);
     restriction_offsets = "CeedElemRestrictionGetOffsets"(CeedElemRestriction, c_int, *mut Pointer);
     restriction_restore_offsets = "CeedElemRestrictionRestoreOffsets"(CeedElemRestriction, *mut Pointer);
-    restriction_orientations = "CeedElemRestrictionGetOrientations"(CeedElemRestriction, c_int, *mut Pointer);
-    restriction_restore_orientations = "CeedElemRestrictionRestoreOrientations"(CeedElemRestriction, *mut Pointer);
-    restriction_curl_orientations = "CeedElemRestrictionGetCurlOrientations"(CeedElemRestriction, c_int, *mut Pointer);
-    restriction_restore_curl_orientations = "CeedElemRestrictionRestoreCurlOrientations"(CeedElemRestriction, *mut Pointer);
     context_size = "CeedQFunctionContextGetContextSize"(CeedQFunctionContext, *mut usize);
     function_counts = "CeedQFunctionGetNumArgs"(CeedQFunction, *mut i32, *mut i32);
     function_fields = "CeedQFunctionGetFields"(CeedQFunction, *mut i32, *mut *const Pointer, *mut i32, *mut *const Pointer);
@@ -177,8 +161,6 @@ api! {
     function_vector_length = "CeedQFunctionGetVectorLength"(CeedQFunction, *mut i32);
     function_context = "CeedQFunctionGetContext"(CeedQFunction, *mut CeedQFunctionContext);
     function_inner_context = "CeedQFunctionGetInnerContext"(CeedQFunction, *mut CeedQFunctionContext);
-    function_context_data = "CeedQFunctionGetContextData"(CeedQFunction, c_int, *mut Pointer);
-    function_restore_context_data = "CeedQFunctionRestoreContextData"(CeedQFunction, *mut Pointer);
     function_writes_context = "CeedQFunctionIsContextWritable"(CeedQFunction, *mut bool);
     operator_function = "CeedOperatorGetQFunction"(CeedOperator, *mut CeedQFunction);
     operator_fields = "CeedOperatorGetFields"(CeedOperator, *mut i32, *mut *const Pointer, *mut i32, *mut *const Pointer);
@@ -187,11 +169,8 @@ api! {
     operator_field_restriction = "CeedOperatorFieldGetElemRestriction"(Pointer, *mut CeedElemRestriction);
     composite_count = "CeedOperatorCompositeGetNumSub" | "CeedCompositeOperatorGetNumSub"(CeedOperator, *mut i32);
     composite_parts = "CeedOperatorCompositeGetSubList" | "CeedCompositeOperatorGetSubList"(CeedOperator, *mut *const CeedOperator);
-    operator_fallback = "CeedOperatorGetFallback"(CeedOperator, *mut CeedOperator);
-    operator_apply = "CeedOperatorApply"(CeedOperator, CeedVector, CeedVector, Request);
-    operator_apply_add = "CeedOperatorApplyAdd"(CeedOperator, CeedVector, CeedVector, Request);
-    operator_diagonal = "CeedOperatorLinearAssembleDiagonal"(CeedOperator, CeedVector, Request);
-    operator_add_diagonal = "CeedOperatorLinearAssembleAddDiagonal"(CeedOperator, CeedVector, Request);
+    operator_elements = "CeedOperatorGetNumElements"(CeedOperator, *mut i32);
+    operator_quadrature_points = "CeedOperatorGetNumQuadraturePoints"(CeedOperator, *mut i32);
 }
 
 impl<H> Accessors<H> {
@@ -429,23 +408,11 @@ objects! {
 }
 
 impl Ceed {
-    /// Leaves all that we do not implement to another resource, which lives as long as this one.
-    pub(super) fn delegate_to(self, resource: &CStr) -> Result<Self> {
-        let api = api();
-        // SAFETY: both are alive. 0.12 takes over our reference, and 1.0 takes one of its own.
-        unsafe {
-            let delegate = query(Self::NULL, |delegate| (api.init)(resource.as_ptr(), delegate))?;
-            check((api.set_delegate)(self, delegate))?;
-            check(match api.set_fallback {
-                Fallback::ByCeed(set) => set(self, delegate),
-                Fallback::ByName(set) => set(self, resource.as_ptr()),
-            })?;
-            if api.is_version_1 {
-                delegate.release();
-            }
-            let root =
-                api.include_folder.as_ref().and_then(|folder| CString::new(folder.as_os_str().as_encoded_bytes()).ok());
-            root.map_or(Ok(()), |root| check((api.add_source_root)(self, root.as_ptr()))).map(|()| delegate)
-        }
+    /// Lets a packaged libCEED find its gallery's sources.
+    pub(super) fn add_own_source_root(self) -> Result<()> {
+        let root =
+            api().include_folder.as_ref().and_then(|folder| CString::new(folder.as_os_str().as_encoded_bytes()).ok());
+        // SAFETY: the `Ceed` is alive, and copies the string.
+        root.map_or(Ok(()), |root| check(unsafe { (api().add_source_root)(self, root.as_ptr()) }))
     }
 }

@@ -1,22 +1,60 @@
-//! Tensor-product `CeedBasis`. Our bits for the modes are libCEED's.
+//! `CeedBasis`. Our bits for the modes are libCEED's.
 
+use std::borrow::Cow;
 use std::ffi::c_int;
-use std::sync::OnceLock;
+
+use parking_lot::Mutex;
 
 use super::Plugin;
-use super::api::{CeedBasis, CeedVector, Object, api, count, destroy, query};
-use super::operand::{announce_write, exists, native, with_host_array};
+use super::api::{CeedBasis, CeedVector, Object, api, count, destroy, items, query};
+use super::operand::{exists, with_operand, with_optional_operand};
 use crate::boundary::array;
-use crate::error::{ensure, error};
-use crate::{Access, Basis, BasisShape, BasisSpec, BasisTask, Memory, Modes, Scalar, Vector};
+use crate::error::{Result, ensure, error};
+use crate::{Access, Basis, BasisShape, BasisSpec, BasisTask, DenseShape, Family, Layout, Modes, Points, Scalar};
 
 pub(super) struct Adapted {
     pub(super) basis: Basis,
-    /// The same basis on the CPU, for the single elements that a delegate's operator passes.
-    on_host: OnceLock<Basis>,
+    /// Those of the latest evaluation at points, as libCEED gave them and in our form.
+    points: Mutex<Option<(Vec<i32>, Points)>>,
 }
 
-pub(super) unsafe extern "C" fn create<T: Scalar>(
+/// # Safety
+/// Each pointer is null, which libCEED takes for zeros, or has its length.
+unsafe fn arrays<'a, T: Scalar>(pointers: [*const T; 4], lengths: [usize; 4]) -> Result<Vec<Cow<'a, [T]>>> {
+    let given = |(pointer, len): (*const T, usize)| match pointer.is_null() {
+        true => Ok(vec![T::zero(); len].into()),
+        // SAFETY: the caller's promise.
+        false => unsafe { array(pointer, len, "an array of the basis") }.map(Cow::from),
+    };
+    pointers.into_iter().zip(lengths).map(given).collect()
+}
+
+/// # Safety
+/// The handle is being created.
+unsafe fn install<T: Scalar>(
+    handle: CeedBasis,
+    sizes: [i32; 3],
+    spec: impl FnOnce([usize; 4]) -> Result<BasisSpec>,
+) -> c_int {
+    let older = [(c"ApplyAtPoints", apply_to_one_element::<T> as *const ())];
+    let newer = [
+        (c"ApplyAdd", apply::<T, true> as *const ()),
+        (c"ApplyAtPoints", apply_at_points::<T, false> as _),
+        (c"ApplyAddAtPoints", apply_at_points::<T, true> as _),
+    ];
+    let common = [(c"Destroy", destroy::<CeedBasis, Adapted> as *const ()), (c"Apply", apply::<T, false> as _)];
+    // SAFETY: the caller's promise. These are the signatures in ceed-impl.h.
+    handle.respond(c"CeedBasisCreate", || unsafe {
+        let components = query(0, |count| (api().basis_components)(handle, count))?;
+        let [dim, components, p, q] =
+            [sizes[0], components, sizes[1], sizes[2]].map(|size| count(size as isize, "a size"));
+        let basis = handle.ceed().data::<Plugin>().context.basis(spec([dim?, components?, p?, q?])?);
+        let own: &[_] = if api().is_version_1 { &newer } else { &older };
+        handle.install(Adapted { basis, points: Mutex::default() }, &[&common, own].concat())
+    })
+}
+
+pub(super) unsafe extern "C" fn create_tensor<T: Scalar>(
     dim: i32,
     p: i32,
     q: i32,
@@ -26,42 +64,48 @@ pub(super) unsafe extern "C" fn create<T: Scalar>(
     weights: *const T,
     handle: CeedBasis,
 ) -> c_int {
-    let callbacks = [
-        (c"Destroy", destroy::<CeedBasis, Adapted> as *const ()),
-        (c"Apply", apply::<T, false> as _),
-        (c"ApplyAdd", apply::<T, true> as _),
-    ];
-    // SAFETY: see the module. These are the signatures in ceed-impl.h.
-    handle.respond(c"CeedBasisCreateTensorH1", || unsafe {
-        let components = count(query(0, |count| (api().basis_components)(handle, count))? as isize, "num_comp")?;
-        let shape = BasisShape {
-            dim: count(dim as isize, "dim")?,
-            components,
-            p: count(p as isize, "P_1d")?,
-            q: count(q as isize, "Q_1d")?,
-        };
-        shape.validate(T::TYPE)?;
-        // libCEED takes a missing array for zeros.
-        let zeros = vec![T::zero(); shape.q * shape.p];
-        let given =
-            |pointer: *const T, len, name| array(if pointer.is_null() { zeros.as_ptr() } else { pointer }, len, name);
-        let spec = BasisSpec::new(
-            shape,
-            given(interp, zeros.len(), "interp_1d")?,
-            given(grad, zeros.len(), "grad_1d")?,
-            given(points, shape.q, "q_ref_1d")?,
-            given(weights, shape.q, "q_weight_1d")?,
-        )?;
-        let basis = handle.ceed().data::<Plugin>().context.basis(spec);
-        handle.install(Adapted { basis, on_host: OnceLock::new() }, &callbacks[..2 + usize::from(api().is_version_1)])
-    })
+    // SAFETY: see the module. The sizes are validated before the arrays are touched.
+    unsafe {
+        install::<T>(handle, [dim, p, q], |[dim, components, p, q]| {
+            let shape = BasisShape { dim, components, p, q };
+            shape.validate(T::TYPE)?;
+            let own = arrays([interp, grad, points, weights], [q * p, q * p, q, q])?;
+            BasisSpec::new(shape, &own[0], &own[1], &own[2], &own[3])
+        })
+    }
 }
 
-/// In 1.0, the delegate's operator lends host arrays to our vectors an element at a time, and then reads those
-/// arrays with no word to us.
-fn is_delegates_element(elements: usize, input: Option<&Vector>, output: &Vector) -> bool {
-    let is_lent = |vector: &Vector| vector.is_borrowing(Memory::Host);
-    elements == 1 && output.context().memory() == Memory::Device && (is_lent(output) || input.is_some_and(is_lent))
+pub(super) unsafe extern "C" fn create_dense<T: Scalar, const FAMILY: i32>(
+    _topology: c_int,
+    dim: i32,
+    nodes: i32,
+    count: i32,
+    interp: *const T,
+    derivative: *const T,
+    points: *const T,
+    weights: *const T,
+    handle: CeedBasis,
+) -> c_int {
+    // SAFETY: see the module. The sizes are validated before the arrays are touched.
+    unsafe {
+        install::<T>(handle, [dim, nodes, count], |[dim, components, nodes, count]| {
+            let (family, shape) =
+                (Family::from_repr(FAMILY).expect("a family"), DenseShape { dim, components, nodes, points: count });
+            let own = arrays([interp, derivative, points, weights], shape.lengths(T::TYPE, family)?)?;
+            BasisSpec::dense(family, shape, &own[0], &own[1], &own[2], &own[3])
+        })
+    }
+}
+
+fn task(mode: u32, transposed: c_int, add: bool, layout: Layout) -> Result<BasisTask> {
+    let modes = Modes::from_bits(mode).filter(|_| mode.is_power_of_two());
+    let modes =
+        modes.ok_or_else(|| error!(Unsupported, "the evaluation mode is {mode}; expected one that a basis has"))?;
+    Ok(BasisTask { modes, transposed: transposed != 0, add, layout })
+}
+
+fn output_access(task: BasisTask) -> Access {
+    if task.add { Access::ReadWrite } else { Access::Write }
 }
 
 unsafe extern "C" fn apply<T: Scalar, const ADD: bool>(
@@ -74,39 +118,66 @@ unsafe extern "C" fn apply<T: Scalar, const ADD: bool>(
 ) -> c_int {
     // SAFETY: see the module.
     handle.respond(c"CeedBasisApply", || unsafe {
-        let (ceed, adapted, elements) =
-            (handle.ceed(), handle.data::<Adapted>(), count(elements as isize, "num_elem")?);
-        let plugin = ceed.data::<Plugin>();
-        let modes = Modes::from_bits(mode).filter(|_| mode.is_power_of_two()).ok_or_else(|| {
-            error!(
-                Unsupported,
-                "the evaluation mode is {mode}; a tensor basis has INTERP (1), GRAD (2) and WEIGHT (16)"
-            )
-        })?;
-        let task = BasisTask { modes, transposed: transposed != 0, add: ADD, layout: plugin.layout };
-        let input = Some(input).filter(|input| modes != Modes::WEIGHT && exists(*input));
-        ensure!(exists(output), NullArgument, "an output vector is required");
+        let (ceed, elements) = (handle.ceed(), count(elements as isize, "num_elem")?);
+        let task = task(mode, transposed, ADD, ceed.data::<Plugin>().layout)?;
+        let input = if task.modes == Modes::WEIGHT { api().no_vector } else { input };
         ensure!(
-            input.is_some() || modes == Modes::WEIGHT,
+            exists(input) || task.modes == Modes::WEIGHT,
             NullArgument,
             "An input vector is required for this CeedEvalMode"
         );
-        ensure!(input != Some(output) || elements == 0, Overlap, "input and output are the same vector");
-
-        let native_input = input.map_or(Some(None), |input| native(ceed, input).map(|input| Some(&**input)));
-        if let (Some(input), Some(target)) = (native_input, native(ceed, output))
-            && !is_delegates_element(elements, input, target)
-        {
-            adapted.basis.apply(task, elements, input, target)?;
-            return if target.is_written() { announce_write(output) } else { Ok(()) };
-        }
-        let (host, basis) =
-            (&plugin.host, adapted.on_host.get_or_init(|| plugin.host.basis(adapted.basis.spec().clone())));
-        with_host_array::<T>(host, output, if ADD { Access::ReadWrite } else { Access::Write }, |output| match input {
-            Some(input) => with_host_array::<T>(host, input, Access::Read, |input| {
-                basis.apply(task, elements, Some(input), output)
-            }),
-            None => basis.apply(task, elements, None, output),
+        ensure!(input != output || elements == 0, Overlap, "input and output are the same vector");
+        with_operand::<T>(ceed, output, output_access(task), |output| {
+            with_optional_operand::<T>(ceed, input, Access::Read, |input| {
+                handle.data::<Adapted>().basis.apply(task, elements, input, output)
+            })
         })
     })
+}
+
+/// As on libCEED's GPU backends, every element has as many slots as the fullest. 0.12 interlaces a point's values.
+unsafe extern "C" fn apply_at_points<T: Scalar, const ADD: bool>(
+    handle: CeedBasis,
+    elements: i32,
+    counts: *const i32,
+    transposed: c_int,
+    mode: u32,
+    coordinates: CeedVector,
+    input: CeedVector,
+    output: CeedVector,
+) -> c_int {
+    // SAFETY: see the module.
+    handle.respond(c"CeedBasisApplyAtPoints", || unsafe {
+        let (ceed, Adapted { basis, points }, counts) = (handle.ceed(), handle.data(), items(counts, elements));
+        let (task, mut latest) = (task(mode, transposed, ADD, Layout::ComponentMajor)?, points.lock());
+        if task.modes == Modes::WEIGHT {
+            return with_operand::<T>(ceed, output, Access::Write, |output| output.fill(1.0));
+        }
+        if latest.as_ref().is_none_or(|(known, _)| known != counts) {
+            let own = counts.iter().map(|&own| count(own as isize, "num_points")).collect::<Result<Vec<_>>>()?;
+            let points = Points::new(&own)?.padded(own.iter().copied().max().unwrap_or(0))?;
+            *latest = Some((counts.to_vec(), if api().is_version_1 { points } else { points.interlaced() }));
+        }
+        let (_, points) = latest.as_ref().expect("just set");
+        with_operand::<T>(ceed, output, output_access(task), |output| {
+            with_operand::<T>(ceed, input, Access::Read, |input| {
+                with_operand::<T>(ceed, coordinates, Access::Read, |places| {
+                    basis.apply_at_points(task, points, places, input, output)
+                })
+            })
+        })
+    })
+}
+
+unsafe extern "C" fn apply_to_one_element<T: Scalar>(
+    handle: CeedBasis,
+    points: i32,
+    transposed: c_int,
+    mode: u32,
+    coordinates: CeedVector,
+    input: CeedVector,
+    output: CeedVector,
+) -> c_int {
+    // SAFETY: see the module.
+    unsafe { apply_at_points::<T, false>(handle, 1, &points, transposed, mode, coordinates, input, output) }
 }

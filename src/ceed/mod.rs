@@ -5,9 +5,8 @@
 //! its documentation describes. This is the invariant behind each `unsafe` block in a callback.
 
 mod api;
+mod assembly;
 mod basis;
-mod claims;
-mod composite;
 mod context;
 mod function;
 mod operand;
@@ -24,7 +23,7 @@ use crate::boundary::{guard, text};
 use crate::error::Result;
 use crate::library::Library;
 use crate::log::log;
-use crate::{BackendKind, Context, Layout, Memory, Resource, Scalar};
+use crate::{BackendKind, Context, Family, Layout, Memory, Resource, Scalar, Stream};
 
 /// Above the number of every built-in backend, so that `/cpu/self` and `/gpu/cuda` keep their defaults.
 const PRIORITY: u32 = 500;
@@ -32,11 +31,10 @@ const PRIORITY: u32 = 500;
 /// What a `Ceed` of ours holds.
 struct Plugin {
     context: Context,
-    /// Computes on the vectors of other backends, which are reached in host memory.
+    /// For what libCEED asks of the host alone: the blocks of a restriction.
     host: Context,
     /// The order in which libCEED's own backends for this processor lay out several elements.
     layout: Layout,
-    delegate: Ceed,
 }
 
 /// Adds `/cpu/self/sumfact`, `/gpu/cuda/sumfact` and `/gpu/hip/sumfact` to the libCEED in this process.
@@ -86,10 +84,9 @@ unsafe fn open(kind: BackendKind, resource: &str, ceed: Ceed) -> Result<()> {
             (Context::open(&Resource { backend: Some(BackendKind::Cpu), ..resource.clone() })?, Layout::ComponentMajor)
         }
     };
-    // A blocked delegate would pass batches in an order that a GPU resource does not use.
-    let delegate = ceed.delegate_to(c"/cpu/self/ref/serial")?;
+    ceed.add_own_source_root()?;
     let is_deterministic = context.memory() == Memory::Host || resource.deterministic;
-    let plugin = Plugin { context, host, layout, delegate };
+    let plugin = Plugin { context, host, layout };
     // SAFETY: the `Ceed` is alive, and the callbacks are those for its scalar type.
     unsafe {
         check((api().set_deterministic)(ceed, is_deterministic))?;
@@ -112,19 +109,34 @@ unsafe fn install<T: Scalar>(plugin: Plugin, ceed: Ceed) -> Result<()> {
         Memory::Host => prefer::<{ Memory::Host as c_int }>,
         Memory::Device => prefer::<{ Memory::Device as c_int }>,
     };
-    let callbacks = [
+    let mut callbacks = vec![
         (c"Destroy", api::destroy::<Ceed, Plugin> as *const ()),
         (c"GetPreferredMemType", prefer as _),
         (c"VectorCreate", vector::create::<T> as _),
-        (c"BasisCreateTensorH1", basis::create::<T> as _),
+        (c"BasisCreateTensorH1", basis::create_tensor::<T> as _),
+        (c"BasisCreateH1", basis::create_dense::<T, { Family::H1 as i32 }> as _),
+        (c"BasisCreateHdiv", basis::create_dense::<T, { Family::Hdiv as i32 }> as _),
+        (c"BasisCreateHcurl", basis::create_dense::<T, { Family::Hcurl as i32 }> as _),
+        (c"ElemRestrictionCreateBlocked", restriction::create::<T> as _),
+        (c"ElemRestrictionCreateAtPoints", restriction::create::<T> as _),
         (c"ElemRestrictionCreate", restriction::create::<T> as _),
         (c"QFunctionCreate", function::create::<T> as _),
         (c"QFunctionContextCreate", context::create as _),
-        (c"OperatorCreate", operator::create::<T> as _),
-        (c"CompositeOperatorCreate", composite::create::<T> as _),
+        (c"OperatorCreate", operator::create::<T, { operator::SINGLE }> as _),
+        (c"CompositeOperatorCreate", operator::create::<T, { operator::COMPOSITE }> as _),
     ];
+    callbacks.extend(
+        api().operator_points.map(|_| (c"OperatorCreateAtPoints", operator::create::<T, { operator::AT_POINTS }> as _)),
+    );
+    callbacks.extend((plugin.context.memory() == Memory::Device).then_some((c"SetStream", set_stream as _)));
     // SAFETY: these are the signatures in ceed-impl.h.
     unsafe { ceed.install(plugin, &callbacks) }
+}
+
+/// The handle points to the stream, as it points to the queue on libCEED's SYCL backends.
+unsafe extern "C" fn set_stream(ceed: Ceed, handle: *const Stream) -> c_int {
+    // SAFETY: see the module. The host keeps the stream alive.
+    ceed.respond(c"CeedSetStream", || unsafe { ceed.data::<Plugin>().context.set_stream(handle.read_unaligned()) })
 }
 
 /// Registers when the library is preloaded or linked. A host that opens it privately has not asked for that.

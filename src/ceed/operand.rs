@@ -6,14 +6,13 @@ use std::sync::Arc;
 
 use super::Plugin;
 use super::api::{Ceed, CeedVector, Handle, Object, api, check, query};
-use super::claims::Claim;
 use super::vector::Adapted;
 use crate::error::{Result, ensure};
 use crate::{Access, Context, Memory, Ownership, Scalar, Vector};
 
 const HOST: c_int = Memory::Host as c_int;
 
-/// The vector behind a handle, if `ceed` made it. A delegate passes vectors of its own to our objects.
+/// The vector behind a handle, if `ceed` made it.
 ///
 /// # Safety
 /// `ceed` is one of ours, and the result does not outlive the handle.
@@ -22,7 +21,7 @@ pub(super) unsafe fn native<'a>(ceed: Ceed, handle: CeedVector) -> Option<&'a Ar
     (exists(handle) && handle.ceed() == ceed).then(|| unsafe { &handle.data::<Adapted>().vector })
 }
 
-/// Advances libCEED's count of writes, by which a delegate judges whether its copies are stale.
+/// Advances libCEED's count of writes, by which a host may judge whether its copies are stale.
 pub(super) fn announce_write(handle: CeedVector) -> Result<()> {
     // SAFETY: the handle is alive. Copying from no array keeps the values.
     check(unsafe { (api().vector_set_array)(handle, HOST, Ownership::Copy as c_int, null_mut()) })
@@ -73,7 +72,6 @@ pub(super) unsafe fn with_operand<T: Scalar>(
         let Some(vector) = native(ceed, handle) else {
             return with_host_array::<T>(&ceed.data::<Plugin>().context, handle, access, body);
         };
-        let _claim = (access == Access::ReadWrite).then(|| Claim::on(vector));
         body(vector)?;
         if access != Access::Read && vector.is_written() { announce_write(handle) } else { Ok(()) }
     }

@@ -1,176 +1,165 @@
-//! `CeedOperator`.
+//! `CeedOperator`: translating one, single or composite, and applying it.
 
 use std::ffi::{c_int, c_void};
 use std::ptr::null;
 use std::sync::OnceLock;
 
 use super::api::{
-    Ceed, CeedBasis, CeedElemRestriction, CeedOperator, CeedQFunction, CeedVector, Handle, Object, api, check, destroy,
+    CeedBasis, CeedElemRestriction, CeedOperator, CeedQFunction, CeedVector, Handle, Object, api, check, destroy,
     items, query,
 };
-use super::operand::{announce_write, native, with_optional_operand};
-use super::{basis, function, restriction};
-use crate::error::{ErrorKind, Result};
-use crate::log::log;
+use super::operand::{announce_write, exists, native, with_operand, with_optional_operand};
+use super::{assembly, basis, function, restriction};
+use crate::error::{ErrorKind, Result, ensure, error};
 use crate::once::OnceTry;
-use crate::{Access, FieldMode, Operand, Operator, Scalar, Vector};
+use crate::{Access, FieldMode, Operand, Operator, Scalar};
+
+pub(super) const SINGLE: u8 = 0;
+pub(super) const AT_POINTS: u8 = 1;
+pub(super) const COMPOSITE: u8 = 2;
 
 pub(super) struct Native {
     pub(super) operator: Operator,
-    pub(super) passive_outputs: Vec<CeedVector>,
-    /// Whether it is no composite.
-    pub(super) is_single: bool,
+    passive_outputs: Vec<CeedVector>,
+    /// The functions of its parts, whose contexts may change between calls.
+    functions: Vec<CeedQFunction>,
+    /// The restriction of the coordinates, for an operator at points.
+    pub(super) points: Option<CeedElemRestriction>,
 }
 
-impl Native {
-    /// # Safety
-    /// The `Ceed` is the operator's, and the other arguments are a callback's.
-    pub(super) unsafe fn apply<T: Scalar, const ADD: bool>(
-        &self,
-        ceed: Ceed,
-        input: CeedVector,
-        output: CeedVector,
-        request: *mut *mut c_void,
-    ) -> Result<()> {
-        let apply = |input: Option<&Vector>, output: Option<&Vector>| match (input, output) {
-            _ if !ADD => self.operator.apply(input, output),
-            // libCEED reads all inputs before it adds to any output.
-            (Some(input), Some(output)) if std::ptr::eq(input, output) && self.is_single => {
-                let copy = input.context().vector(T::TYPE, input.len())?;
-                copy.copy_from(input).and_then(|()| self.operator.apply_add(&copy, output))
-            }
-            _ => self.operator.apply_add(input, output),
-        };
-        // SAFETY: the caller's promise.
-        unsafe {
-            api().complete(request);
-            with_optional_operand::<T>(ceed, output, if ADD { Access::ReadWrite } else { Access::Write }, |output| {
-                with_optional_operand::<T>(ceed, input, Access::Read, |input| apply(input, output))
-            })?;
+struct Adapted {
+    kind: u8,
+    /// Made at first use, when the fields are final.
+    native: OnceLock<Native>,
+}
+
+pub(super) unsafe extern "C" fn create<T: Scalar, const KIND: u8>(handle: CeedOperator) -> c_int {
+    let names = if KIND == COMPOSITE { [c"ApplyComposite", c"ApplyAddComposite"] } else { [c"Apply", c"ApplyAdd"] };
+    let own = [
+        (c"Destroy", destroy::<CeedOperator, Adapted> as *const ()),
+        (names[0], apply::<T, false> as _),
+        (names[1], apply::<T, true> as _),
+    ];
+    // SAFETY: see the module. These are the signatures in ceed-impl.h.
+    handle.respond(c"CeedOperatorCreate", || unsafe {
+        handle
+            .install(Adapted { kind: KIND, native: OnceLock::new() }, &[&own[..], &assembly::callbacks::<T>()].concat())
+    })
+}
+
+/// Refuses a part of an operator that another `Ceed` made.
+fn own<H: Object>(operator: CeedOperator, part: H) -> Result<H> {
+    ensure!(
+        part.ceed() == operator.ceed(),
+        ContextMismatch,
+        "its Ceed{} belongs to another Ceed",
+        H::KIND.to_string_lossy()
+    );
+    Ok(part)
+}
+
+/// # Safety
+/// The handles are alive. The vector may be the sentinel for an active field.
+unsafe fn restricted(handle: CeedOperator, restriction: CeedElemRestriction, vector: CeedVector) -> Result<Operand> {
+    // SAFETY: the caller's promise, and the objects of a `Ceed` of ours have our data.
+    unsafe {
+        let mut operand = Operand::active(&restriction::native(own(handle, restriction)?)?);
+        if vector != api().active_vector {
+            ensure!(exists(vector), NullArgument, "it has no vector");
+            operand.vector = native(handle.ceed(), own(handle, vector)?).cloned();
         }
-        self.passive_outputs.iter().try_for_each(|&vector| announce_write(vector))
+        Ok(operand)
     }
 }
 
-/// Made at first use, when the fields are final. `None` if a part of the operator is another backend's.
-#[derive(Default)]
-struct Adapted(OnceLock<Option<Native>>);
-
-pub(super) unsafe extern "C" fn create<T: Scalar>(handle: CeedOperator) -> c_int {
-    let callbacks = [
-        (c"Destroy", destroy::<CeedOperator, Adapted> as *const ()),
-        (c"Apply", apply::<T, false> as _),
-        (c"ApplyAdd", apply::<T, true> as _),
-        (c"LinearAssembleDiagonal", diagonal::<T, false> as _),
-        (c"LinearAssembleAddDiagonal", diagonal::<T, true> as _),
-    ];
-    // SAFETY: see the module. These are the signatures in ceed-impl.h.
-    handle.respond(c"CeedOperatorCreate", || unsafe { handle.install(Adapted::default(), &callbacks) })
-}
-
-/// A field's operand and its vector's handle, if all of its parts are ours.
+/// A field's operand, and its vector's handle.
 ///
 /// # Safety
 /// The field is the operator's, and has that mode.
-unsafe fn operand(handle: CeedOperator, field: *mut c_void, mode: FieldMode) -> Result<Option<(Operand, CeedVector)>> {
-    let (api, ceed, mut operand) = (api(), handle.ceed(), Operand::default());
+unsafe fn operand(handle: CeedOperator, field: *mut c_void, mode: FieldMode) -> Result<(Operand, CeedVector)> {
+    let (api, mut operand) = (api(), Operand::default());
     // SAFETY: the operator keeps its fields' objects alive, and those of a `Ceed` of ours have our data.
     unsafe {
         let vector = CeedVector::borrow(|vector| (api.operator_field_vector)(field, vector))?;
+        if mode != FieldMode::Weight {
+            operand = restricted(
+                handle,
+                Object::borrow(|restriction| (api.operator_field_restriction)(field, restriction))?,
+                vector,
+            )?;
+        }
         if mode != FieldMode::None {
             let basis = CeedBasis::borrow(|basis| (api.operator_field_basis)(field, basis))?;
-            if basis.ceed() != ceed {
-                return Ok(None);
-            }
-            operand.basis = Some(basis.data::<basis::Adapted>().basis.clone());
+            operand.basis = Some(own(handle, basis)?.data::<basis::Adapted>().basis.clone());
         }
-        if mode != FieldMode::Weight {
-            let restriction =
-                CeedElemRestriction::borrow(|restriction| (api.operator_field_restriction)(field, restriction))?;
-            let Some(restriction::Adapted::Native { restriction, .. }) =
-                (restriction.ceed() == ceed).then(|| restriction.data())
-            else {
-                return Ok(None);
-            };
-            operand.restriction = Some(restriction.clone());
-            if vector != api.active_vector {
-                let Some(vector) = native(ceed, vector) else { return Ok(None) };
-                operand.vector = Some(vector.clone());
-            }
-        }
-        Ok(Some((operand, vector)))
+        Ok((operand, vector))
     }
 }
 
 /// # Safety
-/// The handles are ours, and the function is the operator's.
-unsafe fn translate<T: Scalar>(handle: CeedOperator, pointwise: CeedQFunction) -> Result<Option<Native>> {
-    let ((signature, is_known), mut counts, mut lists) = (function::signature(pointwise)?, [0; 2], [null(); 2]);
-    // SAFETY: the caller's promise. An operator's fields are in its function's order.
+/// The handle is one of ours, and is no composite.
+unsafe fn translate<T: Scalar>(handle: CeedOperator, is_at_points: bool) -> Result<Native> {
+    let (api, mut counts, mut lists) = (api(), [0; 2], [null(); 2]);
+    // SAFETY: the caller's promise. An operator's fields are in its function's order, and it keeps its objects alive.
     unsafe {
+        let pointwise = own(handle, CeedQFunction::borrow(|function| (api.operator_function)(handle, function))?)?;
+        let function = function::current::<T>(pointwise)?;
         let ([input_count, output_count], [inputs, outputs]) = (&mut counts, &mut lists);
-        check((api().operator_fields)(handle, input_count, inputs, output_count, outputs))?;
-        let fields = items(lists[0], counts[0]).iter().chain(items(lists[1], counts[1])).zip(signature.fields());
-        let operands = fields.map(|(&field, own)| if is_known { operand(handle, field, own.mode) } else { Ok(None) });
-        let Some(operands) = operands.collect::<Result<Option<Vec<_>>>>()? else { return Ok(None) };
-        let Some(function) = function::current::<T>(pointwise)? else { return Ok(None) };
-        let outputs = operands[signature.inputs.len()..].iter();
-        let passive_outputs =
-            outputs.filter(|(operand, _)| operand.vector.is_some()).map(|&(_, vector)| vector).collect();
-        let builder = signature
-            .fields()
-            .zip(operands)
-            .fold(Operator::builder(function), |builder, (field, (operand, _))| builder.field(&field.name, operand));
-        Ok(Some(Native { operator: builder.build()?, passive_outputs, is_single: true }))
+        check((api.operator_fields)(handle, input_count, inputs, output_count, outputs))?;
+        let fields =
+            items(lists[0], counts[0]).iter().chain(items(lists[1], counts[1])).zip(function.signature().fields());
+        let (mut builder, mut passive_outputs, mut points) = (Operator::builder(function), Vec::new(), None);
+        for (index, (&field, own)) in fields.enumerate() {
+            let (operand, vector) =
+                operand(handle, field, own.mode).map_err(|cause| cause.about(&format!("field {:?}", own.name)))?;
+            passive_outputs.extend((index >= counts[0] as usize && operand.vector.is_some()).then_some(vector));
+            builder = builder.field(&own.name, operand);
+        }
+        if let Some(get) = api.operator_points.filter(|_| is_at_points) {
+            let mut coordinates = CeedVector::NULL;
+            let restriction = CeedElemRestriction::borrow(|restriction| get(handle, restriction, &mut coordinates))?;
+            coordinates.release();
+            if restriction == Handle::NULL {
+                return Err(error!(NullArgument, "the operator has no points; call CeedOperatorAtPointsSetPoints"));
+            }
+            let operand = restricted(handle, restriction, coordinates).map_err(|cause| cause.about("the points"))?;
+            builder = builder.at_points(&restriction.data::<restriction::Adapted>().points()?, operand);
+            points = Some(restriction);
+        }
+        Ok(Native { operator: builder.build()?, passive_outputs, functions: vec![pointwise], points })
     }
 }
 
-/// The operator, with its function's context brought up to date, unless a part of it is another backend's.
+/// # Safety
+/// The handle is a composite of ours.
+unsafe fn sum<T: Scalar>(handle: CeedOperator) -> Result<Native> {
+    // SAFETY: the caller's promise. The parts live as long as the composite.
+    let parts = unsafe {
+        let count = query(0, |count| (api().composite_count)(handle, count))?;
+        let parts = items(query(null(), |list| (api().composite_parts)(handle, list))?, count);
+        parts.iter().map(|&part| current::<T>(own(handle, part)?)).collect::<Result<Vec<_>>>()?
+    };
+    Ok(Native {
+        operator: Operator::composite(parts.iter().map(|part| &part.operator)),
+        passive_outputs: parts.iter().flat_map(|part| part.passive_outputs.clone()).collect(),
+        functions: parts.iter().flat_map(|part| part.functions.clone()).collect(),
+        points: None,
+    })
+}
+
+/// The operator, with its functions' contexts brought up to date.
 ///
 /// # Safety
 /// The handle is one of ours, and the result does not outlive it.
-pub(super) unsafe fn current<'a, T: Scalar>(handle: CeedOperator) -> Result<Option<&'a Native>> {
+pub(super) unsafe fn current<'a, T: Scalar>(handle: CeedOperator) -> Result<&'a Native> {
     // SAFETY: the caller's promise.
     unsafe {
-        let pointwise = CeedQFunction::borrow(|function| (api().operator_function)(handle, function))?;
-        let make = || {
-            let native = if pointwise.ceed() == handle.ceed() { translate::<T>(handle, pointwise)? } else { None };
-            if native.is_none() {
-                log!(
-                    Info,
-                    "an operator runs on libCEED's reference backend, as a basis is not a tensor product, a restriction is \
-                     oriented, or a part is another backend's"
-                );
-            }
-            Ok(native)
-        };
-        match handle.data::<Adapted>().0.get_or_try(make)? {
-            Some(native) => Ok(function::current::<T>(pointwise)?.map(|_| native)),
-            None => Ok(None),
-        }
+        let Adapted { kind, native } = handle.data();
+        let native = native.get_or_try(|| {
+            if *kind == COMPOSITE { sum::<T>(handle) } else { translate::<T>(handle, *kind == AT_POINTS) }
+        })?;
+        native.functions.iter().try_for_each(|&own| function::current::<T>(own).map(drop)).map(|()| native)
     }
-}
-
-/// The vectors of any backend's operator's outputs, with the sentinel for the active ones.
-///
-/// # Safety
-/// The handle is alive, and is no composite.
-pub(super) unsafe fn output_vectors(handle: CeedOperator) -> Result<Vec<CeedVector>> {
-    let (api, mut count, mut fields) = (api(), 0, null());
-    // SAFETY: the caller's promise. The operator keeps its fields' vectors alive.
-    unsafe {
-        check((api.operator_fields)(handle, &mut 0, &mut null(), &mut count, &mut fields))?;
-        items(fields, count)
-            .iter()
-            .map(|&field| CeedVector::borrow(|vector| (api.operator_field_vector)(field, vector)))
-            .collect()
-    }
-}
-
-/// The same operator on libCEED's reference backend.
-fn fallback(handle: CeedOperator) -> Result<CeedOperator> {
-    // SAFETY: the handle is alive, and owns the result.
-    query(Handle::NULL, |fallback| unsafe { (api().operator_fallback)(handle, fallback) })
 }
 
 unsafe extern "C" fn apply<T: Scalar, const ADD: bool>(
@@ -181,46 +170,26 @@ unsafe extern "C" fn apply<T: Scalar, const ADD: bool>(
 ) -> c_int {
     // SAFETY: see the module.
     handle.respond(c"CeedOperatorApply", || unsafe {
-        let delegate = || {
-            check((if ADD { api().operator_apply_add } else { api().operator_apply })(
-                fallback(handle)?,
-                input,
-                output,
-                request,
-            ))
-        };
-        match current::<T>(handle)?.map(|native| native.apply::<T, ADD>(handle.ceed(), input, output, request)) {
-            Some(Err(error)) if ADD && error.kind() == ErrorKind::Overlap => {
-                log!(Debug, "an operator runs on libCEED's reference backend, as it adds to one of its inputs");
-                delegate()
-            }
-            outcome => outcome.unwrap_or_else(delegate),
-        }
-    })
-}
-
-unsafe extern "C" fn diagonal<T: Scalar, const ADD: bool>(
-    handle: CeedOperator,
-    output: CeedVector,
-    request: *mut *mut c_void,
-) -> c_int {
-    // SAFETY: see the module.
-    handle.respond(c"CeedOperatorLinearAssembleDiagonal", || unsafe {
-        let Some(Native { operator, .. }) = current::<T>(handle)? else {
-            return check((if ADD { api().operator_add_diagonal } else { api().operator_diagonal })(
-                fallback(handle)?,
-                output,
-                request,
-            ));
-        };
+        let (ceed, Native { operator, passive_outputs, functions, .. }) = (handle.ceed(), current::<T>(handle)?);
         api().complete(request);
-        super::operand::with_operand::<T>(
-            handle.ceed(),
-            output,
-            if ADD { Access::ReadWrite } else { Access::Write },
-            |output| {
-                if ADD { operator.add_diagonal(output) } else { operator.diagonal(output) }
-            },
-        )
+        // libCEED reads a part's inputs before it adds to any output, so a later part may read what an earlier wrote.
+        let may_overlap = ADD || functions.len() > 1 && input != output;
+        with_optional_operand::<T>(ceed, output, if ADD { Access::ReadWrite } else { Access::Write }, |output| {
+            with_optional_operand::<T>(ceed, input, Access::Read, |input| {
+                match if ADD { operator.apply_add(input, output) } else { operator.apply(input, output) } {
+                    Err(error) if error.kind() == ErrorKind::Overlap && may_overlap => {
+                        if !ADD {
+                            output.map_or(Ok(()), |output| output.fill(0.0))?;
+                            passive_outputs.iter().try_for_each(|&own| {
+                                with_operand::<T>(ceed, own, Access::Write, |own| own.fill(0.0))
+                            })?;
+                        }
+                        operator.add_after_reading(input, output)
+                    }
+                    outcome => outcome,
+                }
+            })
+        })?;
+        passive_outputs.iter().try_for_each(|&vector| announce_write(vector))
     })
 }

@@ -262,6 +262,9 @@ macro_rules! real {
 real!(f32, f32s: splat_f32s add_f32s sub_f32s mul_f32s mul_add_e_f32s partial_load_f32s partial_store_f32s);
 real!(f64, f64s: splat_f64s add_f64s sub_f64s mul_f64s mul_add_e_f64s partial_load_f64s partial_store_f64s);
 
+/// The most lanes that a pack has.
+pub(crate) const MAX_LANES: usize = 16;
+
 /// The same node or point of [`Pack::LANES`] elements.
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -278,6 +281,15 @@ impl<S: Isa, T: Real> Pack<S, T> {
     #[inline(always)]
     pub(crate) fn splat(simd: S, value: T) -> Self {
         Self { simd, vectors: S::repeat(T::splat(simd, value)) }
+    }
+
+    /// `self * factor + addend`
+    #[inline(always)]
+    pub(crate) fn mul_add(mut self, factor: Self, addend: Self) -> Self {
+        for i in 0..S::VECTORS {
+            self.vectors[i] = T::fused(self.simd, self.vectors[i], factor.vectors[i], addend.vectors[i]);
+        }
+        self
     }
 
     /// # Safety

@@ -3,7 +3,7 @@
 use super::simd::Real;
 use super::threads::{Shared, Threads};
 use crate::error::Result;
-use crate::spec::{Motion, Transfer};
+use crate::spec::{Motion, OrientationRow, Transfer};
 
 /// # Safety
 /// As for [`Backend::transfer`](crate::backend::Backend::transfer).
@@ -23,6 +23,23 @@ pub(super) unsafe fn transfer<T: Real>(
     };
     // SAFETY: each target is within its array, and belongs to one element or row, and so to one thread.
     let store = |target: *mut T, value: T| unsafe { *target = if add { *target + value } else { value } };
+    let orientation = Shared::<OrientationRow>::new(transfer.orientation.cast());
+    // A row of the element's matrix, or a column, times the values that it meets.
+    let oriented = |element: usize, node: usize, transposed: bool, value: &dyn Fn(usize) -> T| {
+        let term = |other: usize| {
+            let (row, side) = if transposed { (other, node + 1 - other) } else { (node, other + 1 - node) };
+            // SAFETY: the caller promises a row for each node.
+            let factor = unsafe { (*orientation.at(element * shape.size + row))[side] };
+            if factor == 0 { T::zero() } else { T::narrow(f64::from(factor).into()) * value(other) }
+        };
+        (node.saturating_sub(1)..shape.size.min(node + 2)).map(term).fold(T::zero(), |sum, term| sum + term)
+    };
+    let is_oriented = !transfer.orientation.is_null();
+    let scattered = |element: usize, component: usize, node: usize| {
+        // SAFETY: the caller promises the elements' values.
+        let own = |node: usize| unsafe { *on_element(element, component, node) };
+        if is_oriented { oriented(element, node, true, &own) } else { own(node) }
+    };
     let bytes = 2 * shape.elements * shape.size * shape.components * size_of::<T>();
 
     let Motion::Sum(rows) = motion else {
@@ -31,18 +48,23 @@ pub(super) unsafe fn transfer<T: Real>(
             for (element, component) in
                 range.flat_map(|element| (0..shape.components).map(move |component| (element, component)))
             {
+                let shared = |node: usize| {
+                    let offset = match offsets.at(0).is_null() {
+                        true => element * node_strides.element + node * node_strides.entry,
+                        // SAFETY: the caller promises the offsets.
+                        false => unsafe { *offsets.at(element * shape.size + node) as usize },
+                    };
+                    nodes.at(offset + component * node_strides.component)
+                };
+                // SAFETY: the caller promises the node vector.
+                let value = |node: usize| unsafe { *shared(node) };
                 for node in 0..shape.size {
-                    // SAFETY: the caller promises the offsets and both arrays.
-                    unsafe {
-                        let offset = match offsets.at(0).is_null() {
-                            true => element * node_strides.element + node * node_strides.entry,
-                            false => *offsets.at(element * shape.size + node) as usize,
-                        };
-                        let (shared, own) = (
-                            nodes.at(offset + component * node_strides.component),
-                            on_element(element, component, node),
-                        );
-                        if gathers { store(own, *shared) } else { store(shared, *own) }
+                    match (gathers, is_oriented) {
+                        (true, true) => {
+                            store(on_element(element, component, node), oriented(element, node, false, &value))
+                        }
+                        (true, false) => store(on_element(element, component, node), value(node)),
+                        (false, _) => store(shared(node), scattered(element, component, node)),
                     }
                 }
             }
@@ -58,7 +80,7 @@ pub(super) unsafe fn transfer<T: Real>(
                 let (places, size) =
                     ((*starts.at(row)..*starts.at(row + 1)).map(|index| *places.at(index as usize)), shape.size as u32);
                 let sum = places.fold(T::zero(), |sum, place| {
-                    sum + *on_element((place / size) as usize, component, (place % size) as usize)
+                    sum + scattered((place / size) as usize, component, (place % size) as usize)
                 });
                 store(nodes.at(offset + component * node_strides.component), sum);
             }

@@ -153,10 +153,7 @@ impl Function {
 
     /// Sets the values that [`Point::parameter`] reads. Changing them compiles nothing.
     pub fn set_parameters(&self, values: &[f64]) -> Result<()> {
-        let bytes: Vec<u8> = match self.spec.scalar {
-            ScalarType::F32 => values.iter().flat_map(|&value| (value as f32).to_ne_bytes()).collect(),
-            _ => bytemuck::cast_slice(values).to_vec(),
-        };
+        let bytes = self.spec.scalar.encode(values.iter().copied());
         // A captured graph keeps using the same buffer.
         match self.data().filter(|(buffer, _)| buffer.bytes() == bytes.len()) {
             Some((buffer, _)) => buffer.copy_from_slice(&bytes),

@@ -149,6 +149,15 @@ impl<D: Driver> Runtime<D> {
         Ok(Scratch { pointer: self.allocate(bytes)?, runtime: self.clone() })
     }
 
+    /// Scratch that holds a copy of the bytes.
+    pub(super) fn upload(self: &Arc<Self>, bytes: &[u8]) -> Result<Scratch<D>> {
+        self.refuse_capture("the first application of a dense basis")?;
+        let copy = self.scratch(bytes.len())?;
+        // SAFETY: both arrays have this size, and the host's outlives the wait.
+        unsafe { self.transfer(Memory::Device, copy.pointer, bytes.as_ptr(), bytes.len())? };
+        self.synchronize().map(|()| copy)
+    }
+
     pub(super) fn refuse_capture(&self, what: &str) -> Result<()> {
         ensure!(!self.is_capturing(), Capturing, "{what} cannot be part of a graph capture");
         Ok(())

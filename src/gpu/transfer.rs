@@ -8,7 +8,7 @@ use super::runtime::{Family, Runtime};
 use super::source::arguments;
 use crate::error::Result;
 use crate::scalar::ScalarType;
-use crate::spec::{Motion, Transfer};
+use crate::spec::{Motion, OrientationRow, Transfer};
 
 const THREADS: usize = 256;
 
@@ -19,6 +19,7 @@ arguments! {
         components: usize = "size_type",
         add: u32 = "unsigned",
         offsets: *const u32 = "const unsigned *",
+        orientation: *const OrientationRow = "const unsigned *",
         starts: *const u32 = "const unsigned *",
         places: *const u32 = "const unsigned *",
         nodes: *mut u8 = "real *",
@@ -48,7 +49,7 @@ impl<D: Driver> Transfers<D> {
         nodes: *mut u8,
         elements: *mut u8,
     ) -> Result<()> {
-        let Transfer { motion, add, shape, offsets, node_strides, element_strides } = *transfer;
+        let Transfer { motion, add, shape, offsets, orientation, node_strides, element_strides } = *transfer;
         let all = (shape.elements * shape.size, offsets, null(), null());
         let (name, call, rows, (count, offsets, starts, places)) = match motion {
             Motion::Gather => ("gather", "move<true>", "", all),
@@ -57,7 +58,7 @@ impl<D: Driver> Transfers<D> {
         };
         let kernel = self.0.kernel(name, scalar, |source| {
             source.statement(format!(
-                "{call}(block * THREADS + threadIdx.x, count, size, components, add, offsets, {rows}nodes, \
+                "{call}(block * THREADS + threadIdx.x, count, size, components, add, offsets, orientation, {rows}nodes, \
                  {{node_entry, node_component, node_element}}, elements, {{entry, component, element}})"
             ));
         })?;
@@ -67,6 +68,7 @@ impl<D: Driver> Transfers<D> {
             components: shape.components,
             add: add.into(),
             offsets,
+            orientation,
             starts,
             places,
             nodes,

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use super::Operator;
-use super::part::Part;
+use super::part::{Domain, Part};
+use super::points::Batches;
+use super::{Operator, Points};
 use crate::basis::Basis;
 use crate::error::{Result, ensure, error};
 use crate::function::Function;
 use crate::restriction::Restriction;
-use crate::spec::{Field, FieldMode};
+use crate::spec::{Field, FieldMode, FunctionSpec};
 use crate::vector::Vector;
 
 /// What one of a function's fields is in an operator.
@@ -53,8 +54,23 @@ impl Operand {
             && self.basis.as_ref().map(Basis::spec) == other.basis.as_ref().map(Basis::spec)
     }
 
+    /// Whether the two have the very same restriction and basis.
+    pub(super) fn has_objects_of(&self, other: &Self) -> bool {
+        let objects = |own: &Self| {
+            (
+                own.restriction.as_ref().map(|own| Arc::as_ptr(own.spec())),
+                own.basis.as_ref().map(|own| Arc::as_ptr(own.shared_spec())),
+            )
+        };
+        objects(self) == objects(other)
+    }
+
     /// Checks the operand against its field, and gives its elements, if it has any, and its points.
-    fn check(&self, function: &Function, Field { size, mode, .. }: &Field) -> Result<(Option<usize>, usize)> {
+    pub(super) fn check(
+        &self,
+        function: &Function,
+        Field { size, mode, .. }: &Field,
+    ) -> Result<(Option<usize>, usize)> {
         let parts = [
             ("restriction", self.restriction.is_some(), *mode != FieldMode::Weight),
             ("basis", self.basis.is_some(), *mode != FieldMode::None),
@@ -72,6 +88,7 @@ impl Operand {
                 "the basis is {}; the function is {scalar}",
                 basis.spec().scalar()
             );
+            basis.spec().check_modes(mode.modes())?;
         }
         let basis = self.basis.as_ref().map(|basis| basis.spec().shape());
         let Some(restriction) = &self.restriction else {
@@ -91,7 +108,7 @@ impl Operand {
                 shape.components
             );
         }
-        let given = shape.components * basis.filter(|_| *mode == FieldMode::Grad).map_or(1, |basis| basis.dim);
+        let given = shape.components * self.basis.as_ref().map_or(1, |basis| basis.spec().fields(mode.modes()));
         ensure!(
             given == *size,
             Length,
@@ -108,12 +125,13 @@ pub struct OperatorBuilder {
     function: Function,
     operands: Vec<(String, Operand)>,
     may_fuse: bool,
+    points: Option<(Points, Operand)>,
 }
 
 impl Operator {
     /// Starts an operator around a pointwise function.
     pub fn builder(function: &Function) -> OperatorBuilder {
-        OperatorBuilder { function: function.clone(), operands: Vec::new(), may_fuse: true }
+        OperatorBuilder { function: function.clone(), operands: Vec::new(), may_fuse: true, points: None }
     }
 }
 
@@ -127,6 +145,15 @@ impl OperatorBuilder {
     /// Runs each stage on its own, through vectors of element and point values. It is slower, and serves to compare with.
     pub fn unfused(self) -> Self {
         Self { may_fuse: false, ..self }
+    }
+
+    /// Evaluates the function at each element's own points, rather than at the quadrature points.
+    ///
+    /// `coordinates` is a passive field with a component for each reference axis; it may change between applications.
+    /// Its restriction, and that of each field with no basis, has either an element of size 1 for each slot, or the
+    /// operator's elements with room for their points. The bases are tensor products, and the weights are 1.
+    pub fn at_points(self, points: &Points, coordinates: Operand) -> Self {
+        Self { points: Some((points.clone(), coordinates)), ..self }
     }
 
     /// Checks the fields. Kernels are prepared when the operator is first applied.
@@ -157,6 +184,10 @@ impl OperatorBuilder {
                 .ok_or_else(|| error!(NullArgument, "field {name:?} is not set"))?;
             let (elements, points) =
                 operand.check(&self.function, field).map_err(|cause| cause.about(&format!("field {name:?}")))?;
+            operands.push(operand.clone());
+            if self.points.is_some() {
+                continue;
+            }
             for ((what, count), agreed) in
                 [("elements", elements), ("points an element", Some(points))].into_iter().zip(&mut counts)
             {
@@ -168,12 +199,56 @@ impl OperatorBuilder {
                     "field {name:?} has {count} {what}, but field {other:?} has {expected}"
                 );
             }
-            operands.push(operand.clone());
+        }
+        if let Some((points, coordinates)) = &self.points {
+            return at_points(&self.function, operands, points, coordinates);
         }
         let [Some((elements, _)), Some((points, _))] = counts else {
             return Err(error!(InvalidArgument, "no field has a restriction, so the operator has no elements"));
         };
         crate::error::checked_size("the number of point values", &[elements, points, signature.values()])?;
-        Ok(Part::new(self.function.clone(), operands, elements, points, self.may_fuse))
+        Ok(Part::new(
+            self.function.clone(),
+            operands,
+            Domain { elements, points, may_fuse: self.may_fuse, batches: None },
+        ))
     }
+}
+
+/// The part whose function also takes the inputs of [`OperatorSpec::is_at_points`](crate::spec::OperatorSpec).
+fn at_points(function: &Function, mut operands: Vec<Operand>, points: &Points, coordinates: &Operand) -> Result<Part> {
+    let dim = coordinates.restriction.as_ref().map_or(0, |restriction| restriction.spec().shape().components);
+    let signature = function.signature().clone().input("coordinates", dim, FieldMode::None);
+    let inputs = signature.inputs.len();
+    coordinates.check(function, &signature.inputs[inputs - 1]).map_err(|cause| cause.about("the coordinates"))?;
+    ensure!(coordinates.vector.is_some(), NullArgument, "the coordinates need a vector");
+    operands.insert(inputs - 1, coordinates.clone());
+    for (operand, Field { name, .. }) in operands.iter_mut().zip(signature.fields()) {
+        let mut adapt = || match (&mut operand.basis, &operand.restriction) {
+            (Some(basis), restriction) => {
+                *basis = basis.polynomials()?.clone();
+                ensure!(
+                    basis.spec().dim() == dim,
+                    Length,
+                    "the basis is {}D; the coordinates have {dim} components",
+                    basis.spec().dim()
+                );
+                let elements = restriction.as_ref().map_or(points.elements(), |own| own.spec().shape().elements);
+                ensure!(
+                    elements == points.elements(),
+                    Length,
+                    "it has {elements} elements; the points are in {}",
+                    points.elements()
+                );
+                Ok(())
+            }
+            (None, restriction) => restriction.iter().try_for_each(|own| points.check_values(own.spec())),
+        };
+        adapt().map_err(|cause| cause.about(&format!("field {name:?}")))?;
+    }
+    let batches = Arc::new(Batches::new(points));
+    operands.insert(inputs, batches.counts(&function.context, function.spec.scalar)?);
+    let signature = signature.input("counts", 1, FieldMode::None);
+    let domain = Domain { elements: points.elements(), points: batches.size, may_fuse: true, batches: Some(batches) };
+    Ok(Part::new(function.derive(FunctionSpec { signature, ..FunctionSpec::clone(&function.spec) }), operands, domain))
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::fused::PerField;
 use super::part::{Part, Slot};
+use super::private_sum::add_privately;
 use crate::error::{Result, ensure};
 use crate::vector::{Access, Vector};
 
@@ -24,6 +25,27 @@ impl Use<'_> {
     }
 }
 
+/// A slot's vector, if the part could use it so.
+fn checked<'a>(
+    part: &Part,
+    slot: &'a Slot,
+    active: Option<&'a Vector>,
+    is_output: bool,
+    adds: bool,
+) -> Result<&'a Vector> {
+    let (vector, function) = (slot.vector(active)?, &part.function);
+    let check = || {
+        vector.check_operand(&function.context, function.spec.scalar, slot.len, "the vector")?;
+        match is_output {
+            // With no elements, nothing is read.
+            false if part.domain.elements == 0 => Ok(()),
+            false => vector.check_access(Access::Read),
+            true => vector.check_access(if adds { Access::ReadWrite } else { Access::Write }),
+        }
+    };
+    check().map(|()| vector).map_err(|cause| cause.about(&format!("field {:?}", slot.name)))
+}
+
 /// Each vector's uses as an input and as an output, by their keys. Any that a call could not make is refused.
 fn uses<'a>(
     parts: &'a [Arc<Part>],
@@ -36,17 +58,7 @@ fn uses<'a>(
         for (is_output, active) in [(false, input), (true, output)] {
             let slots = &part.slots[usize::from(is_output)];
             for slot @ Slot { len, name, passive } in slots {
-                let (vector, function) = (slot.vector(active)?, &part.function);
-                let check = || {
-                    vector.check_operand(&function.context, function.spec.scalar, *len, "the vector")?;
-                    match is_output {
-                        // With no elements, nothing is read.
-                        false if part.elements == 0 => Ok(()),
-                        false => vector.check_access(Access::Read),
-                        true => vector.check_access(if adds { Access::ReadWrite } else { Access::Write }),
-                    }
-                };
-                check().map_err(|cause| cause.about(&format!("field {name:?}")))?;
+                let vector = checked(part, slot, active, is_output, adds)?;
                 let is_twice = is_output
                     && passive.is_some()
                     && output.is_some_and(|output| std::ptr::eq(output, vector))
@@ -116,6 +128,34 @@ pub(super) fn run(parts: &[Arc<Part>], input: Option<&Vector>, output: Option<&V
         parts.iter().try_for_each(|part| part.prepare())?;
     }
     unwritten.map_or(Ok(()), |output| output.fill(0.0))?;
-    (parts.iter().enumerate())
-        .try_for_each(|(index, part)| part.apply(input, output, &|vector| first_writer(vector) == Some(index)))
+    let apply = |output: Option<&Vector>| {
+        (parts.iter().enumerate())
+            .try_for_each(|(index, part)| part.apply(input, output, &|vector| first_writer(vector) == Some(index)))
+    };
+    match output.filter(|_| adds).and_then(|output| Some((output, output.claim_at_once()?))) {
+        Some((output, claim)) if claim.is_private() => add_privately(parts, output, claim, |sum| apply(Some(sum))),
+        _claim => apply(output),
+    }
+}
+
+/// Adds each part's results only once it has read its inputs, so that any of the vectors may overlap.
+pub(super) fn add_after_reading(parts: &[Arc<Part>], input: Option<&Vector>, output: Option<&Vector>) -> Result<()> {
+    for part in parts {
+        let [inputs, outputs] =
+            [(false, input), (true, output)].map(|(is_output, active)| -> Result<PerField<&Vector>> {
+                part.slots[usize::from(is_output)]
+                    .iter()
+                    .map(|slot| checked(part, slot, active, is_output, true))
+                    .collect()
+            });
+        let (inputs, outputs) = (inputs?, outputs?);
+        let results: PerField<Vector> =
+            outputs.iter().map(|own| own.context().vector(own.scalar(), own.len())).collect::<Result<_>>()?;
+        part.apply_to(&inputs, &results.iter().map(|result| (result, true)).collect::<PerField<_>>())?;
+        for (output, result) in outputs.iter().zip(&results) {
+            let _claim = output.claim();
+            output.axpy(1.0, result)?;
+        }
+    }
+    Ok(())
 }

@@ -1,22 +1,50 @@
-//! The diagonal, by sum factorisation.
+//! The diagonal, or its blocks at each node, by sum factorisation.
 //!
 //! With B and G the 1D values and derivatives, the diagonal sums each entry of the linearised function against a
 //! tensor product of the entrywise products B∘B, B∘G and G∘G. Each of those is the transposed interp or grad of a
-//! derived basis, so the diagonal is itself an operator, and is fused like any other.
+//! derived basis, so the diagonal is itself an operator, and is fused like any other. A dense basis has one derived
+//! basis, which stacks the products of its fields.
 
 use std::sync::Arc;
 
 use super::fused::PerField;
 use super::linearised::{Linearised, Probe};
-use super::part::Part;
+use super::part::{Group, Part};
 use super::probing::Probing;
 use super::{Operand, run};
 use crate::basis::Basis;
 use crate::error::{Result, ensure};
 use crate::once::OnceTry;
 use crate::restriction::Restriction;
-use crate::spec::{Field, FieldMode, FunctionSpec, HostFunction, Signature};
+use crate::spec::{BasisSpec, Field, FieldMode, RestrictionShape, RestrictionSpec};
 use crate::vector::Vector;
+
+/// Which entries of the matrix are wanted.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Wanted {
+    /// The couplings between the components of each node, rather than the diagonal alone.
+    pub(crate) blocks: bool,
+    /// As libCEED defines it: an orientation that mixes nodes sums the diagonals of the element matrices with the
+    /// absolute values of its entries, or for blocks is ignored.
+    pub(crate) as_libceed: bool,
+}
+
+impl Wanted {
+    /// Whether the element matrices' own diagonals are what the two spaces contribute at equal nodes.
+    pub(super) fn factorises(self, input: &Group, output: &Group) -> bool {
+        input.operand.has_space_of(output.operand) && (self.as_libceed || !input.restriction.spec().mixes_nodes())
+    }
+
+    /// The entries of the result.
+    fn len(self, shape: RestrictionShape) -> usize {
+        shape.len.saturating_mul(if self.blocks { shape.components } else { 1 })
+    }
+}
+
+/// Where the block of the node with that offset starts.
+pub(super) fn block_start(spec: &RestrictionSpec, offset: usize) -> usize {
+    offset * spec.shape().components.pow(if spec.strides().component == 1 { 1 } else { 2 })
+}
 
 pub(super) struct Diagonal {
     /// Sums the element matrices' own diagonals, between each space and itself.
@@ -27,129 +55,119 @@ pub(super) struct Diagonal {
 /// The 1D matrices of a derived basis, as the number of derivative factors in its interp and in its grad.
 type Derived = [usize; 2];
 
-/// Where the product of two of an element's fields goes: a derived basis, its mode, and the stacked field there.
-/// `None` stands for the values, and `Some` for the derivative along an axis.
-fn product(dim: usize, a: Option<usize>, b: Option<usize>) -> (Derived, FieldMode, usize) {
-    match (a, b) {
-        (None, None) => ([0, 2], FieldMode::Interp, 0),
-        (Some(a), Some(b)) if a == b => ([0, 2], FieldMode::Grad, a),
-        (Some(axis), None) | (None, Some(axis)) => ([0, 1], FieldMode::Grad, axis),
-        (Some(_), Some(_)) if dim == 2 => ([1, 0], FieldMode::Interp, 0),
+/// Where the product of two of a tensor basis's stacked fields goes: a derived basis, its mode, and the field there.
+fn tensor_product(dim: usize, pair: [usize; 2]) -> (Derived, FieldMode, usize) {
+    match pair.map(|field| field.checked_sub(1)) {
+        [None, None] => ([0, 2], FieldMode::Interp, 0),
+        [Some(a), Some(b)] if a == b => ([0, 2], FieldMode::Grad, a),
+        [Some(axis), None] | [None, Some(axis)] => ([0, 1], FieldMode::Grad, axis),
+        [Some(_), Some(_)] if dim == 2 => ([1, 0], FieldMode::Interp, 0),
         // B∘B lies along the third axis, and B∘G along the others.
-        (Some(a), Some(b)) => ([1, 0], FieldMode::Grad, 3 - a - b),
+        [Some(a), Some(b)] => ([1, 0], FieldMode::Grad, 3 - a - b),
     }
 }
 
-/// An active field.
-struct Active<'a> {
-    index: usize,
-    mode: FieldMode,
-    operand: &'a Operand,
-    restriction: &'a Restriction,
-    basis: Option<&'a Basis>,
-}
-
-impl Active<'_> {
-    fn list<'a>(fields: &[Field], operands: &'a [Operand]) -> Vec<Active<'a>> {
-        let active = fields.iter().zip(operands).enumerate().filter(|(_, (_, operand))| operand.is_active());
-        let describe = |(index, (field, operand)): (usize, (&Field, &'a Operand))| {
-            Some(Active {
-                index,
-                mode: field.mode,
-                operand,
-                restriction: operand.restriction.as_ref()?,
-                basis: operand.basis.as_ref(),
-            })
-        };
-        active.filter_map(describe).collect()
-    }
-
-    fn dim(&self) -> usize {
-        self.basis.map_or(0, |basis| basis.spec().shape().dim)
-    }
-
-    fn axes(&self) -> Vec<Option<usize>> {
-        if self.mode == FieldMode::Grad { (0..self.dim()).map(Some).collect() } else { vec![None] }
-    }
-}
-
-/// The outputs of the diagonal's function, as they are found.
+/// The diagonal's function, as it is found.
 #[derive(Default)]
-struct Outputs {
-    /// For each: the first input with its restriction and basis, its derived basis, and its mode.
-    keys: Vec<(usize, Derived, FieldMode)>,
-    fields: Vec<Field>,
-    operands: Vec<Operand>,
+struct Draft {
+    outputs: Vec<(Field, Operand)>,
+    probes: Vec<Probe>,
 }
 
-impl Outputs {
-    /// The index of an output, which is added if it is new.
-    fn find(&mut self, space: &Active, matrices: Derived, mode: FieldMode) -> usize {
-        let key @ (_, _, mode) = (space.index, matrices, space.basis.map_or(FieldMode::None, |_| mode));
-        self.keys.iter().position(|other| *other == key).unwrap_or_else(|| {
-            // Outputs with the very same basis share their contractions.
-            let sibling = self.keys.iter().position(|other| (other.0, other.1) == (space.index, matrices));
-            let derive = |basis: &Basis| basis.context().basis(basis.spec().entrywise_products(matrices));
-            let basis = sibling.map_or_else(|| space.basis.map(derive), |index| self.operands[index].basis.clone());
-            let size =
-                space.restriction.spec().shape().components * if mode == FieldMode::Grad { space.dim() } else { 1 };
-            self.operands.push(Operand { basis, ..Operand::active(space.restriction) });
-            self.fields.push(Field { name: "diagonal".to_owned(), size, mode });
-            self.keys.push(key);
-            self.keys.len() - 1
-        })
+impl Draft {
+    fn add_space(&mut self, part: &Part, input: &Group, output: &Group, wanted: Wanted) -> Result<()> {
+        let (basis, components) = (input.operand.basis.as_ref(), input.restriction.spec().shape().components);
+        let (signature, restriction) = (part.function.signature(), target_restriction(input.restriction, wanted)?);
+        let (spec, results) = (basis.map(Basis::spec), restriction.spec().shape().components);
+        // Each stacked field, as the function's field, its place there, and its number in the basis.
+        let [sources, sinks] = [input, output].map(|group| -> Vec<(usize, (usize, usize))> {
+            let modes = |field: usize| signature.fields().nth(field).expect("the part has it").mode.modes();
+            let stacked = |&field: &usize| {
+                spec.map_or(0..1, |spec| spec.stacked(modes(field))).enumerate().map(move |own| (field, own))
+            };
+            group.fields.iter().flat_map(stacked).collect()
+        });
+        let terms = || sources.iter().flat_map(|source| sinks.iter().map(move |sink| (source, sink)));
+        let unordered = |a: usize, b: usize| [a.min(b), a.max(b)];
+        let mut pairs: Vec<[usize; 2]> = terms().map(|((_, (_, a)), (_, (_, b)))| unordered(*a, *b)).collect();
+        pairs.sort_unstable();
+        pairs.dedup();
+
+        // Outputs with the very same basis share their contractions.
+        let (mut bases, mut known): (Vec<(Derived, Option<Basis>)>, Vec<(Derived, FieldMode)>) = Default::default();
+        let first = self.outputs.len();
+        for (&(source, (a, own_a)), &(sink, (b, own_b))) in terms() {
+            let (matrices, mode, stacked) = match spec {
+                None => ([0; 2], FieldMode::None, 0),
+                Some(spec) if spec.is_dense() => {
+                    ([0; 2], FieldMode::Interp, pairs.partition_point(|pair| *pair < unordered(own_a, own_b)))
+                }
+                Some(spec) => tensor_product(spec.dim(), [own_a, own_b]),
+            };
+            let derive = |spec: &BasisSpec| {
+                let derived =
+                    if spec.is_dense() { spec.field_products(&pairs) } else { spec.entrywise_products(matrices) };
+                restriction.context().basis(derived.with_components(results))
+            };
+            let target = known.iter().position(|key| *key == (matrices, mode)).unwrap_or_else(|| {
+                let sibling = bases.iter().find(|(other, _)| *other == matrices).map(|(_, basis)| basis.clone());
+                let basis = sibling.unwrap_or_else(|| spec.map(derive));
+                let size = results * basis.as_ref().map_or(1, |basis| basis.spec().fields(mode.modes()));
+                bases.push((matrices, basis.clone()));
+                self.outputs.push((
+                    Field { name: "diagonal".to_owned(), size, mode },
+                    Operand { basis, ..Operand::active(&restriction) },
+                ));
+                known.push((matrices, mode));
+                known.len() - 1
+            });
+            for result in 0..results {
+                let (row, column) =
+                    if wanted.blocks { (result / components, result % components) } else { (result, result) };
+                let (entry, from) =
+                    ((source, a * components + column), (sink - signature.inputs.len(), b * components + row));
+                let sum = (from, (first + target, stacked * results + result));
+                match self.probes.iter_mut().rev().find(|probe| probe.input == entry) {
+                    Some(probe) => probe.sums.push(sum),
+                    None => self.probes.push(Probe { input: entry, sums: vec![sum] }),
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Takes a space's results to the output.
+fn target_restriction(own: &Restriction, wanted: Wanted) -> Result<Restriction> {
+    let (spec, shape) = (own.spec(), own.spec().shape());
+    match wanted.blocks {
+        false => own.unsigned(),
+        true if shape.components == 1 => own.unoriented(),
+        true => {
+            let blocks = RestrictionShape { components: shape.components.pow(2), len: wanted.len(shape), ..shape };
+            let offset = |element, node| block_start(spec, spec.index(element, 0, node));
+            let blocks = RestrictionSpec::from_fn(blocks, 1, offset);
+            own.context()
+                .restriction(blocks.map_err(|cause| cause.about("components must be interlaced, or in equal blocks"))?)
+        }
     }
 }
 
 impl Diagonal {
-    fn new(part: &Part, len: usize) -> Result<Self> {
-        let (function, signature) = (&part.function, part.function.signature());
-        let (input_operands, output_operands) = part.operands.split_at(signature.inputs.len());
-        let (inputs, outputs) =
-            (Active::list(&signature.inputs, input_operands), Active::list(&signature.outputs, output_operands));
-
-        let (mut derived, mut operands, mut passive) = (Signature::default(), Vec::new(), Vec::new());
-        for (field, operand) in signature.inputs.iter().zip(input_operands) {
-            passive.push((!operand.is_active()).then_some(derived.inputs.len()));
-            if !operand.is_active() {
-                derived.inputs.push(field.clone());
-                operands.push(operand.clone());
+    fn new(part: &Part, wanted: Wanted, len: usize) -> Result<Self> {
+        let ([inputs, outputs], mut draft) =
+            ([0, 1].map(|side| part.spaces(side, Operand::has_space_of)), Draft::default());
+        for (input, output) in inputs.iter().flat_map(|input| outputs.iter().map(move |output| (input, output))) {
+            if wanted.factorises(input, output) {
+                draft.add_space(part, input, output, wanted)?;
             }
         }
-        let (mut found, mut probes) = (Outputs::default(), Vec::<Probe>::new());
-        let pairs = inputs.iter().flat_map(|input| outputs.iter().map(move |output| (input, output)));
-        for (input, output) in pairs.filter(|(input, output)| input.operand.has_space_of(output.operand)) {
-            let space = inputs.iter().find(|other| other.operand.has_space_of(input.operand)).unwrap_or(input);
-            let components = input.restriction.spec().shape().components;
-            for (a, b) in input.axes().into_iter().flat_map(|a| output.axes().into_iter().map(move |b| (a, b))) {
-                let (matrices, mode, stacked) = product(input.dim(), a, b);
-                let target = found.find(space, matrices, mode);
-                for component in 0..components {
-                    let value = |axis: Option<usize>| axis.unwrap_or(0) * components + component;
-                    let (entry, sum) =
-                        ((input.index, value(a)), ((output.index, value(b)), (target, value(Some(stacked)))));
-                    match probes.iter_mut().rev().find(|probe| probe.input == entry) {
-                        Some(probe) => probe.sums.push(sum),
-                        None => probes.push(Probe { input: entry, sums: vec![sum] }),
-                    }
-                }
-            }
-        }
-
-        derived.outputs = found.fields;
-        operands.extend(found.operands);
-        let output_sizes = derived.outputs.iter().map(|field| field.size).collect();
-        let linearised = Arc::new(Linearised { inner: function.spec.clone(), passive, probes, output_sizes });
-        let device = function.spec.device.as_ref().map(|device| linearised.source(device));
-        let host = function.spec.host.as_ref().map(|_| linearised as Arc<dyn HostFunction>);
-        let elements = if derived.outputs.is_empty() { 0 } else { part.elements };
-        let function = function.derive(FunctionSpec { signature: derived, host, device, ..*function.spec });
-        let factorised = Arc::new(Part::new(function, operands, elements, part.points, part.may_fuse));
-        Ok(Self { factorised, rest: Probing::new(part, len)? })
+        let factorised = Arc::new(Linearised::part(part, draft.probes, draft.outputs));
+        Ok(Self { factorised, rest: Probing::new(part, wanted, len)? })
     }
 }
 
-pub(super) fn assemble(parts: &[Arc<Part>], output: &Vector, adds: bool) -> Result<()> {
+pub(super) fn assemble(parts: &[Arc<Part>], wanted: Wanted, output: &Vector, adds: bool) -> Result<()> {
     let (mut factorised, mut probed) = (PerField::new(), PerField::new());
     for part in parts {
         let lengths =
@@ -160,11 +178,19 @@ pub(super) fn assemble(parts: &[Arc<Part>], output: &Vector, adds: bool) -> Resu
             Length,
             "the operator maps {columns} entries to {rows}; only a square one has a diagonal"
         );
-        output.check_operand(&part.function.context, part.function.spec.scalar, rows, "output")?;
-        let diagonal = part.diagonal.get_or_try(|| Diagonal::new(part, rows))?;
+        let active = part
+            .operands
+            .iter()
+            .filter(|operand| operand.is_active())
+            .filter_map(|operand| operand.restriction.as_ref());
+        let len = active.map(|restriction| wanted.len(restriction.spec().shape())).max().unwrap_or(0);
+        output.check_operand(&part.function.context, part.function.spec.scalar, len, "output")?;
+        let slot = &part.diagonals[usize::from(wanted.blocks)][usize::from(wanted.as_libceed)];
+        let diagonal = slot.get_or_try(|| Diagonal::new(part, wanted, len))?;
         factorised.push(diagonal.factorised.clone());
         probed.extend(diagonal.rest.as_ref().map(|rest| rest.terms(output.len())).transpose()?);
     }
     run(&factorised, None, Some(output), adds)?;
+    let _claim = (!probed.is_empty()).then(|| output.claim());
     probed.iter().try_for_each(|diagonal| output.axpy(1.0, diagonal))
 }

@@ -24,6 +24,8 @@ pub(super) struct Route {
     pub(super) restriction: Option<Restriction>,
     pub(super) basis: Option<Basis>,
     pub(super) vector: usize,
+    /// As [`Port::step`].
+    pub(super) step: isize,
 }
 
 /// A vector that a call writes, and whether its old values are of no use.
@@ -33,6 +35,8 @@ pub(crate) struct Fused {
     kernel: Box<dyn OperatorKernel>,
     /// For the inputs and for the outputs, the ports and their restrictions.
     ports: [Vec<(Port, Restriction)>; 2],
+    /// Whether its outputs are windows, whose entries between the restrictions' are not its own.
+    is_swept: bool,
 }
 
 /// Gives fields with the same vector, restriction and basis one port.
@@ -40,7 +44,7 @@ fn merge(routes: &[Route]) -> Vec<(Port, Restriction)> {
     let mut ports: Vec<(Port, Restriction)> = Vec::new();
     for (field, route) in routes.iter().enumerate() {
         let Some(restriction) = &route.restriction else { continue };
-        let (basis, is_grad) = (route.basis.as_ref().map(Basis::shared_spec), route.mode == FieldMode::Grad);
+        let (basis, is_grad) = (route.basis.as_ref().map(Basis::shared_spec), route.mode.is_derivative());
         let fits = |(port, _): &(Port, Restriction)| {
             let same_basis = port.basis.as_ref().zip(basis).is_some_and(|(a, b)| Arc::ptr_eq(a, b));
             let is_free = if is_grad { port.derivatives } else { port.values }.is_none();
@@ -55,6 +59,7 @@ fn merge(routes: &[Route]) -> Vec<(Port, Restriction)> {
                 derivatives: None,
                 vector: route.vector,
                 is_exclusive: false,
+                step: route.step,
             };
             ports.push((port, restriction.clone()));
             ports.len() - 1
@@ -73,7 +78,7 @@ pub(super) fn output_ports(routes: &[Route]) -> Vec<(Port, Restriction)> {
     let vectors: Vec<usize> = ports.iter().map(|(port, _)| port.vector).collect();
     for (port, _) in &mut ports {
         port.is_exclusive =
-            vectors.iter().filter(|&&vector| vector == port.vector).count() == 1 && port.restriction.is_injective();
+            vectors.iter().filter(|&&vector| vector == port.vector).count() == 1 && port.restriction.stores_once();
     }
     ports
 }
@@ -85,15 +90,26 @@ impl Fused {
         [elements, points]: [usize; 2],
         inputs: &[Route],
         outputs: Vec<(Port, Restriction)>,
+        columns: Option<usize>,
+        is_at_points: bool,
     ) -> Result<std::result::Result<Self, String>> {
         let weights = inputs.iter().enumerate().filter(|(_, route)| route.mode == FieldMode::Weight);
         let weights =
             weights.filter_map(|(field, route)| Some((field, route.basis.as_ref()?.shared_spec().clone()))).collect();
         let ports = [merge(inputs), outputs];
         let [inputs, outputs] = ports.each_ref().map(|ports| ports.iter().map(|(port, _)| port.clone()).collect());
-        let spec = OperatorSpec { function: function.spec.clone(), elements, points, inputs, weights, outputs };
+        let spec = OperatorSpec {
+            function: function.spec.clone(),
+            elements,
+            points,
+            inputs,
+            weights,
+            outputs,
+            columns: columns.unwrap_or(1),
+            is_at_points,
+        };
         Ok(match function.context.backend().operator_kernel(&spec)? {
-            Fusion::Fused(kernel) => Ok(Self { kernel, ports }),
+            Fusion::Fused(kernel) => Ok(Self { kernel, ports, is_swept: columns.is_some() }),
             Fusion::Impossible(reason) => Err(reason),
         })
     }
@@ -102,12 +118,15 @@ impl Fused {
         self.kernel.description()
     }
 
-    /// Moves the offsets to where the backend computes.
+    pub(super) fn is_exclusive(&self) -> bool {
+        self.ports[1].iter().all(|(port, _)| port.is_exclusive)
+    }
+
+    /// Moves the restrictions' arrays to where the backend computes.
     pub(super) fn upload(&self) -> Result<()> {
-        self.ports
-            .iter()
-            .flatten()
-            .try_for_each(|(_, restriction)| restriction.offsets(restriction.context().memory()).map(drop))
+        self.ports.iter().flatten().try_for_each(|(_, own)| {
+            own.offsets(own.context().memory()).and_then(|_| own.orientation(own.context().memory())).map(drop)
+        })
     }
 
     /// The vectors have been checked against their restrictions and each other.
@@ -127,12 +146,17 @@ impl Fused {
                 port.vector == index && port.is_exclusive && port.restriction.values() == vector.len()
             };
             let lease = vector.operand(if overwrites { Access::Write } else { Access::ReadWrite }, "an output")?;
-            targets.push((lease, overwrites && !self.ports[1].iter().any(covers)));
+            targets.push((lease, overwrites && !self.is_swept && !self.ports[1].iter().any(covers)));
         }
         let bind = |side: usize, array: &dyn Fn(usize) -> (*mut u8, bool)| -> Result<PerField<Binding>> {
             let binding = |(port, restriction): &(Port, Restriction)| {
                 let (values, overwrites) = array(port.vector);
-                Ok(Binding { values, offsets: restriction.offsets(memory)?, overwrites })
+                Ok(Binding {
+                    values,
+                    offsets: restriction.offsets(memory)?,
+                    orientation: restriction.orientation(memory)?,
+                    overwrites,
+                })
             };
             self.ports[side].iter().map(binding).collect()
         };

@@ -1,32 +1,102 @@
-//! The pointwise function of a diagonal: entries of the operator's own function, found by calling it on unit inputs.
+//! The entries of a linear pointwise function, found by calling it on unit inputs.
 
 use std::fmt::Write;
 use std::sync::Arc;
 
 use super::fused::PerField;
-use crate::error::Result;
+use super::part::{Domain, Part};
+use super::{Operand, run};
+use crate::error::{Result, ensure};
+use crate::restriction::Restriction;
 use crate::scalar::{Scalar, ScalarType};
-use crate::spec::{Call, DeviceFunction, Field, FunctionSpec, HostFunction};
+use crate::spec::{Call, DeviceFunction, Field, FieldMode, FunctionSpec, HostFunction, Signature};
+use crate::vector::Vector;
 
 /// A field's index, and a value's index in it.
 type Entry = (usize, usize);
 
-/// Sets one active input value to 1, and adds some of the function's outputs to outputs of the diagonal's.
+/// Sets one active input value to 1, and adds some of the function's outputs to outputs of the derived one.
 pub(super) struct Probe {
     pub(super) input: Entry,
     pub(super) sums: Vec<(Entry, Entry)>,
 }
 
-/// The diagonal's function: it takes the passive inputs, and calls the operator's once for each probe.
+/// A derived function: it takes the passive inputs, and calls the operator's once for each probe.
 pub(super) struct Linearised {
-    pub(super) inner: Arc<FunctionSpec>,
+    inner: Arc<FunctionSpec>,
     /// For each of the inner inputs, its index among the passive ones.
-    pub(super) passive: Vec<Option<usize>>,
-    pub(super) probes: Vec<Probe>,
-    pub(super) output_sizes: Vec<usize>,
+    passive: Vec<Option<usize>>,
+    probes: Vec<Probe>,
+    output_sizes: Vec<usize>,
+}
+
+/// Each value of the active inputs, and of the active outputs.
+pub(super) fn active_entries(part: &Part) -> [Vec<Entry>; 2] {
+    let signature = part.function.signature();
+    let (inputs, outputs) = part.operands.split_at(signature.inputs.len());
+    [(&signature.inputs, inputs), (&signature.outputs, outputs)].map(|(fields, operands)| {
+        let active = fields.iter().zip(operands).enumerate().filter(|(_, (_, operand))| operand.is_active());
+        active.flat_map(|(index, (field, _))| (0..field.size).map(move |value| (index, value))).collect()
+    })
+}
+
+/// Writes the function's matrix at each point through the restriction.
+pub(super) fn linearise(part: &Part, restriction: &Restriction, output: &Vector) -> Result<()> {
+    let mut latest = part.linearisation.lock();
+    let table = match latest.as_ref().filter(|(known, _)| Arc::ptr_eq(known.spec(), restriction.spec())) {
+        Some((_, table)) => table.clone(),
+        None => latest.insert((restriction.clone(), Arc::new(table(part, restriction)?))).1.clone(),
+    };
+    drop(latest);
+    run(&[table], None, Some(output), false)
+}
+
+fn table(part: &Part, restriction: &Restriction) -> Result<Part> {
+    let ([inputs, outputs], Domain { elements, points, batches, .. }) = (active_entries(part), &part.domain);
+    let field = Field { name: "linearisation".to_owned(), size: inputs.len() * outputs.len(), mode: FieldMode::None };
+    ensure!(field.size > 0, InvalidArgument, "an operator needs an active input and an active output to be linearised");
+    let operand = Operand::active(restriction);
+    let own = operand.check(&part.function, &field).map_err(|cause| cause.about("the linearisation"))?;
+    match batches {
+        Some(batches) => batches.points.check_values(restriction.spec())?,
+        None => ensure!(
+            own == (Some(*elements), *points),
+            Length,
+            "{restriction:?} does not have {elements} elements of {points} points"
+        ),
+    }
+    let probe = |(row, &input): (usize, &Entry)| {
+        let sums = outputs.iter().enumerate().map(|(column, &from)| (from, (0, row * outputs.len() + column)));
+        Probe { input, sums: sums.collect() }
+    };
+    Ok(Linearised::part(part, inputs.iter().enumerate().map(probe).collect(), vec![(field, operand)]))
 }
 
 impl Linearised {
+    /// The part that takes another's passive inputs to those outputs.
+    pub(super) fn part(inner: &Part, probes: Vec<Probe>, outputs: Vec<(Field, Operand)>) -> Part {
+        let (function, mut signature, mut operands, mut passive) =
+            (&inner.function, Signature::default(), Vec::new(), Vec::new());
+        for (field, operand) in function.signature().inputs.iter().zip(&inner.operands) {
+            passive.push((!operand.is_active()).then_some(signature.inputs.len()));
+            if !operand.is_active() {
+                signature.inputs.push(field.clone());
+                operands.push(operand.clone());
+            }
+        }
+        let domain =
+            Domain { elements: if outputs.is_empty() { 0 } else { inner.domain.elements }, ..inner.domain.clone() };
+        let output_sizes = outputs.iter().map(|(field, _)| field.size).collect();
+        for (field, operand) in outputs {
+            signature.outputs.push(field);
+            operands.push(operand);
+        }
+        let linearised = Arc::new(Self { inner: function.spec.clone(), passive, probes, output_sizes });
+        let device = function.spec.device.as_ref().map(|device| linearised.source(device));
+        let host = function.spec.host.as_ref().map(|_| linearised as Arc<dyn HostFunction>);
+        Part::new(function.derive(FunctionSpec { signature, host, device, ..*function.spec }), operands, domain)
+    }
+
     /// # Safety
     /// As for [`HostFunction::call`], with `T` the function's type.
     unsafe fn evaluate<T: Scalar>(&self, call: &Call) -> Result<()> {
@@ -68,11 +138,11 @@ impl Linearised {
         Ok(())
     }
 
-    pub(super) fn source(&self, DeviceFunction { text, name }: &DeviceFunction) -> DeviceFunction {
+    fn source(&self, DeviceFunction { text, name }: &DeviceFunction) -> DeviceFunction {
         let (signature, lanes) = (&self.inner.signature, self.inner.vector_length);
         let mut text = format!(
-            "{text}\n#line 1 \"diagonal\"\n\
-             CEED_QFUNCTION(sf_diagonal)(void *sf_context, CeedInt, const CeedScalar *const *sf_in, CeedScalar *const *sf_out) {{\n"
+            "{text}\n#line 1 \"linearised\"\n\
+             CEED_QFUNCTION(sf_linearised)(void *sf_context, CeedInt, const CeedScalar *const *sf_in, CeedScalar *const *sf_out) {{\n"
         );
         let each_lane = format!("for (int sf_lane = 0; sf_lane < {lanes}; sf_lane++)");
         let at = |array: &str, (field, index): Entry| format!("{array}[{field}][{} + sf_lane]", index * lanes);
@@ -106,7 +176,7 @@ impl Linearised {
             }
             text += "  }\n";
         }
-        DeviceFunction { text: text + "  return 0;\n}\n", name: "sf_diagonal".to_owned() }
+        DeviceFunction { text: text + "  return 0;\n}\n", name: "sf_linearised".to_owned() }
     }
 }
 

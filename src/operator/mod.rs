@@ -1,5 +1,6 @@
 //! Matrix-free operators: y = Eᵀ Bᵀ D B E x.
 
+mod assembly;
 mod builder;
 mod call;
 mod diagonal;
@@ -7,20 +8,28 @@ mod fused;
 mod linearised;
 mod models;
 mod part;
+mod points;
 mod pointwise;
+mod private_sum;
 mod probing;
+mod standalone;
+mod sweep;
 mod unfused;
 
 use std::sync::Arc;
 
 pub use self::builder::{Operand, OperatorBuilder};
 use self::call::run;
+pub(crate) use self::diagonal::Wanted;
 pub(crate) use self::fused::PerField;
 use self::models::Built;
 pub use self::models::{Coefficient, Mesh, Model, Space};
 use self::part::Part;
+pub use self::points::Points;
 pub(crate) use self::pointwise::Pointwise;
-use crate::error::Result;
+pub(crate) use self::standalone::{Extent, Standalone};
+use crate::error::{Result, error};
+use crate::restriction::Restriction;
 use crate::vector::Vector;
 
 #[derive(Clone)]
@@ -64,12 +73,70 @@ impl Operator {
 
     /// Overwrites the vector with the diagonal of an operator that is linear in its active input.
     pub fn diagonal(&self, output: &Vector) -> Result<()> {
-        diagonal::assemble(&self.parts()?, output, false)
+        self.assemble_diagonal(Wanted::default(), output, false)
     }
 
     /// Adds the diagonal to the vector.
     pub fn add_diagonal(&self, output: &Vector) -> Result<()> {
-        diagonal::assemble(&self.parts()?, output, true)
+        self.assemble_diagonal(Wanted::default(), output, true)
+    }
+
+    /// Overwrites the vector with the block that couples the components of each node, as `[node][row][column]`.
+    ///
+    /// The components are interlaced, or follow each other in equal blocks.
+    pub fn block_diagonal(&self, output: &Vector) -> Result<()> {
+        self.assemble_diagonal(Wanted { blocks: true, ..Wanted::default() }, output, false)
+    }
+
+    /// Adds the blocks to the vector.
+    pub fn add_block_diagonal(&self, output: &Vector) -> Result<()> {
+        self.assemble_diagonal(Wanted { blocks: true, ..Wanted::default() }, output, true)
+    }
+
+    pub(crate) fn assemble_diagonal(&self, wanted: Wanted, output: &Vector, adds: bool) -> Result<()> {
+        diagonal::assemble(&self.parts()?, wanted, output, adds)
+    }
+
+    /// The entries of the matrix in coordinate form: those of every element's own matrix, to be summed.
+    pub fn entries(&self) -> Result<usize> {
+        assembly::entries(&self.parts()?)
+    }
+
+    /// Writes the row and the column of each of the [`Operator::entries`].
+    pub fn sparsity<I: TryFrom<usize> + Copy>(&self, rows: &mut [I], columns: &mut [I]) -> Result<()> {
+        assembly::sparsity(&self.parts()?, rows, columns)
+    }
+
+    /// Overwrites the vector with the value of each of the [`Operator::entries`]. The operator is linear in its active
+    /// input, and need not be square.
+    pub fn assemble(&self, values: &Vector) -> Result<()> {
+        assembly::assemble(&self.parts()?, values)
+    }
+
+    /// The values at a point of the active inputs together, and of the active outputs.
+    pub fn linearisation_shape(&self) -> Result<[usize; 2]> {
+        Ok(linearised::active_entries(&*self.only_part()?).map(|entries| entries.len()))
+    }
+
+    /// Overwrites the vector with the matrix of a linear function at each point, as `[input value][output value]`.
+    ///
+    /// The restriction is that of a field with no basis, with a component for each entry of the matrix.
+    pub fn linearise(&self, restriction: &Restriction, output: &Vector) -> Result<()> {
+        linearised::linearise(&*self.only_part()?, restriction, output)
+    }
+
+    /// As [`Operator::apply_add`], with each part reading all of its inputs before it adds to any output.
+    pub(crate) fn add_after_reading(&self, input: Option<&Vector>, output: Option<&Vector>) -> Result<()> {
+        call::add_after_reading(&self.parts()?, input, output)
+    }
+
+    fn only_part(&self) -> Result<Arc<Part>> {
+        let mut parts = self.parts()?;
+        let count = parts.len();
+        parts
+            .pop()
+            .filter(|_| count == 1)
+            .ok_or_else(|| error!(InvalidArgument, "the operator is a sum of {count}; expected one"))
     }
 
     /// Prepares the kernels, and says whether every part is fused. `SUMFACT_LOG=info` says why one is not.

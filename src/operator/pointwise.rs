@@ -74,12 +74,12 @@ impl Pointwise {
                 let shape =
                     RestrictionShape { elements: points, size: 1, components: field.size, len: field.size * points };
                 let restriction = function.context.restriction(RestrictionSpec::strided(shape, [0, points, 1])?)?;
-                Ok(Route { mode: FieldMode::None, restriction: Some(restriction), basis: None, vector })
+                Ok(Route { mode: FieldMode::None, restriction: Some(restriction), basis: None, vector, step: 0 })
             };
             fields.iter().enumerate().map(route).collect()
         };
         let (inputs, outputs) = (routes(&function.signature().inputs)?, routes(&function.signature().outputs)?);
-        let kernel = Fused::new(function, [points, 1], &inputs, output_ports(&outputs))?;
+        let kernel = Fused::new(function, [points, 1], &inputs, output_ports(&outputs), None, false)?;
         Ok(latest.insert((points, Arc::new(kernel.map_err(|reason| error!(Unsupported, "{reason}"))?))).1.clone())
     }
 }

@@ -1,29 +1,23 @@
 //! The terms of a diagonal that do not factorise: where a row and a column of an element's matrix share an entry of
 //! the vector, although they are not the same node of the same space.
 //!
-//! That takes a node repeated within an element, or active fields with different bases or interlocking
-//! restrictions. Each such column costs one application, to all elements at once.
+//! That takes a node repeated within an element, an orientation that mixes nodes, or active fields with different
+//! bases or interlocking restrictions. Each such column costs one application, to all elements at once.
 
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::part::Part;
+use super::diagonal::{Wanted, block_start};
+use super::part::{Group, Part};
 use super::{Operand, run};
-use crate::error::{Result, error};
+use crate::error::{Result, ensure, error};
 use crate::log::log;
 use crate::restriction::Restriction;
 use crate::spec::{IndexSet, Layout, RestrictionShape, RestrictionSpec};
 use crate::vector::Vector;
 
 const LAYOUT: Layout = Layout::ElementMajor;
-
-/// Active fields on one side with the same restriction and basis.
-struct Group<'a> {
-    operand: &'a Operand,
-    restriction: &'a RestrictionSpec,
-    fields: Vec<usize>,
-}
 
 /// One application: a column of some elements, and the rows that are wanted of it.
 struct Probe {
@@ -55,44 +49,45 @@ fn is_clear(columns: &RestrictionSpec, rows: &RestrictionSpec, is_same: bool) ->
     }))
 }
 
-fn groups(operands: &[Operand], first_field: usize) -> Vec<Group<'_>> {
-    let mut groups: Vec<Group> = Vec::new();
-    for (field, operand) in (first_field..).zip(operands).filter(|(_, operand)| operand.is_active()) {
-        match (groups.iter_mut().find(|group| group.operand.has_space_of(operand)), &operand.restriction) {
-            (Some(group), _) => group.fields.push(field),
-            (None, Some(own)) => groups.push(Group { operand, restriction: own.spec(), fields: vec![field] }),
-            (None, None) => {}
-        }
-    }
-    groups
-}
-
 /// A probe's lists: its columns, and for each output group its rows and their entries.
 type Lists = (Vec<usize>, Vec<[Vec<usize>; 2]>);
 
 /// An element's k-th column that is wanted goes to the k-th probe.
-fn list_probes(source: &Group, results: &[Group]) -> Vec<Lists> {
+fn list_probes(source: &Group, results: &[Group], wanted: Wanted) -> Vec<Lists> {
     let (mut probes, mut rows): (Vec<Lists>, Vec<[usize; 3]>) = Default::default();
-    let per_element = |group: &Group| group.restriction.shape().size * group.restriction.shape().components;
-    let is_same: Vec<bool> = results.iter().map(|result| result.operand.has_space_of(source.operand)).collect();
-    for element in 0..source.restriction.shape().elements {
+    let (own, shape) = (source.restriction.spec(), source.restriction.spec().shape());
+    let per_element =
+        |group: &Group| group.restriction.spec().shape().size * group.restriction.spec().shape().components;
+    let factorises: Vec<bool> = results.iter().map(|result| wanted.factorises(source, result)).collect();
+    // A row and a column meet if they have the same entry, or for blocks the same node.
+    let key = |spec: &RestrictionSpec, element: usize, value: usize| {
+        spec.index(element, if wanted.blocks { 0 } else { value / spec.shape().size }, value % spec.shape().size)
+    };
+    let blocking = |spec: &RestrictionSpec| (spec.shape().components, block_start(spec, 1));
+    let can_meet = |(_, group): &(usize, &Group)| !wanted.blocks || blocking(group.restriction.spec()) == blocking(own);
+    for element in 0..shape.elements {
         rows.clear();
-        for (result, group) in results.iter().enumerate() {
-            rows.extend(group.restriction.indices(element).enumerate().map(|(row, entry)| [entry, result, row]));
+        for (result, group) in results.iter().enumerate().filter(can_meet) {
+            rows.extend((0..per_element(group)).map(|row| [key(group.restriction.spec(), element, row), result, row]));
         }
         rows.sort_unstable();
         let mut count = 0;
-        for (column, entry) in source.restriction.indices(element).enumerate() {
+        for column in 0..per_element(source) {
+            let entry = key(own, element, column);
             let meeting = rows[rows.partition_point(|row| row[0] < entry)..].iter().take_while(|row| row[0] == entry);
-            let mut wanted = meeting.filter(|&&[_, result, row]| !is_same[result] || row != column).peekable();
-            if wanted.peek().is_some() {
+            let is_known =
+                |row: usize| if wanted.blocks { row % shape.size == column % shape.size } else { row == column };
+            let mut unknown = meeting.filter(|&&[_, result, row]| !factorises[result] || !is_known(row)).peekable();
+            if unknown.peek().is_some() {
                 count += 1;
                 probes.resize_with(probes.len().max(count), || (Vec::new(), vec![Default::default(); results.len()]));
                 let (columns, lists) = &mut probes[count - 1];
                 columns.push(element * per_element(source) + column);
-                for &[_, result, row] in wanted {
+                for &[_, result, row] in unknown {
+                    let in_block =
+                        row / results[result].restriction.spec().shape().size * shape.components + column / shape.size;
                     lists[result][0].push(element * per_element(&results[result]) + row);
-                    lists[result][1].push(entry);
+                    lists[result][1].push(if wanted.blocks { block_start(own, entry) + in_block } else { entry });
                 }
             }
         }
@@ -101,11 +96,16 @@ fn list_probes(source: &Group, results: &[Group]) -> Vec<Lists> {
 }
 
 impl Probing {
-    /// `None` if the whole diagonal factorises. The active vectors have `len` entries.
-    pub(super) fn new(part: &Part, len: usize) -> Result<Option<Self>> {
-        let (context, inputs) = (&part.function.context, part.function.signature().inputs.len());
-        let sides @ [sources, results] =
-            &[groups(&part.operands[..inputs], 0), groups(&part.operands[inputs..], inputs)];
+    /// `None` if the whole diagonal factorises. It has `len` entries.
+    pub(super) fn new(part: &Part, wanted: Wanted, len: usize) -> Result<Option<Self>> {
+        let context = &part.function.context;
+        let sides @ [sources, results] = &[0, 1].map(|side| part.spaces(side, Operand::has_space_of));
+        let elements = |group: &Group| group.restriction.spec().shape().elements;
+        ensure!(
+            sources.iter().all(|source| results.iter().all(|result| elements(source) == elements(result))),
+            Unsupported,
+            "an operator whose active fields are both at nodes and at arbitrary points has no diagonal"
+        );
         let points = |indices: Vec<usize>, len: usize| {
             let offsets: Vec<u32> = (indices.into_iter().map(u32::try_from).collect::<std::result::Result<_, _>>())
                 .map_err(|_| {
@@ -117,17 +117,21 @@ impl Probing {
         let mut probes = Vec::new();
         for (index, source) in sources.iter().enumerate() {
             let is_clear = |result: &Group| {
-                is_clear(source.restriction, result.restriction, source.operand.has_space_of(result.operand))
+                is_clear(source.restriction.spec(), result.restriction.spec(), wanted.factorises(source, result))
             };
             if results.iter().try_fold(true, |all, result| Ok::<_, crate::Error>(all && is_clear(result)?))? {
                 continue;
             }
-            for (columns, lists) in list_probes(source, results) {
+            for (columns, lists) in list_probes(source, results, wanted) {
                 let pair = |([rows, entries], result): ([Vec<usize>; 2], &Group)| {
-                    Ok([points(rows, result.restriction.values())?, points(entries, len)?])
+                    Ok([points(rows, result.restriction.spec().values())?, points(entries, len)?])
                 };
                 let rows = lists.into_iter().zip(results).map(pair).collect::<Result<_>>()?;
-                probes.push(Probe { source: index, columns: points(columns, source.restriction.values())?, rows });
+                probes.push(Probe {
+                    source: index,
+                    columns: points(columns, source.restriction.spec().values())?,
+                    rows,
+                });
             }
         }
         if probes.is_empty() {
@@ -139,27 +143,21 @@ impl Probing {
             probes.len()
         );
 
-        let (mut operands, mut values) = (part.operands.clone(), [Vec::new(), Vec::new()]);
-        let mut localise = |fields: &[usize], shape: RestrictionShape| {
-            let own =
-                context.restriction(RestrictionSpec::contiguous(shape.elements, shape.size, shape.components)?)?;
+        let (mut operands, mut values) = (part.without_passive_outputs(), [Vec::new(), Vec::new()]);
+        let mut localise = |Group { operand, restriction, fields }: &Group| {
+            let shape = restriction.spec().shape();
+            let own = RestrictionSpec::contiguous(shape.elements, shape.size, shape.components)?;
+            let own = context.restriction(own.oriented_as(restriction.spec()))?;
             let vector = Arc::new(context.vector(part.function.spec.scalar, own.spec().values())?);
-            let basis = part.operands[fields[0]].basis.clone();
             fields.iter().for_each(|&field| {
-                operands[field] = Operand { basis: basis.clone(), ..Operand::passive(&own, &vector) }
+                operands[field] = Operand { basis: operand.basis.clone(), ..Operand::passive(&own, &vector) }
             });
             vector.fill(0.0).map(|()| vector)
         };
         for (groups, values) in sides.iter().zip(&mut values) {
-            *values =
-                groups.iter().map(|group| localise(&group.fields, group.restriction.shape())).collect::<Result<_>>()?;
+            *values = groups.iter().map(&mut localise).collect::<Result<_>>()?;
         }
-        for (field, operand) in part.operands.iter().enumerate().skip(inputs) {
-            if let Some(restriction) = operand.restriction.as_ref().filter(|_| !operand.is_active()) {
-                localise(&[field], restriction.spec().shape())?;
-            }
-        }
-        let local = Arc::new(Part::new(part.function.clone(), operands, part.elements, part.points, part.may_fuse));
+        let local = Arc::new(Part::new(part.function.clone(), operands, part.domain.clone()));
         Ok(Some(Self { local, values: Mutex::new(values), probes }))
     }
 
@@ -171,8 +169,9 @@ impl Probing {
             vector.fill(value).map(|()| vector)
         };
         let most = self.probes.iter().flat_map(|probe| &probe.rows).map(|[rows, _]| rows.spec().values()).max();
+        let widest = self.probes.iter().map(|probe| probe.columns.spec().values()).max();
         let (sum, ones, picked) =
-            (filled(len, 0.0)?, filled(self.local.elements, 1.0)?, filled(most.unwrap_or(0), 0.0)?);
+            (filled(len, 0.0)?, filled(widest.unwrap_or(0), 1.0)?, filled(most.unwrap_or(0), 0.0)?);
         for Probe { source, columns, rows } in &self.probes {
             let source = &values[0][*source];
             columns.scatter(LAYOUT, &ones, source)?;

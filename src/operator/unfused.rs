@@ -4,7 +4,7 @@ use super::Pointwise;
 use super::fused::{PerField, Route, Target};
 use crate::error::Result;
 use crate::function::Function;
-use crate::spec::{BasisTask, Field, FieldMode, Layout, Modes};
+use crate::spec::{BasisTask, Field, Layout};
 use crate::vector::Vector;
 
 /// In this layout, a field's point values are the `[value][point]` that a function takes.
@@ -31,12 +31,7 @@ impl Stage {
     }
 
     fn task(&self, transposed: bool) -> BasisTask {
-        let modes = match self.route.mode {
-            FieldMode::Grad => Modes::GRAD,
-            FieldMode::Weight => Modes::WEIGHT,
-            _ => Modes::INTERP,
-        };
-        BasisTask { modes, transposed, add: false, layout: LAYOUT }
+        BasisTask { modes: self.route.mode.modes(), transposed, add: false, layout: LAYOUT }
     }
 }
 

@@ -1,10 +1,10 @@
-//! Tensor-product bases.
+//! Bases, and the ways to apply them.
 
 use std::fmt;
 
 use super::matrix::{Factor, Matrix, Structure};
 use super::quadrature::lagrange;
-use super::{Layout, Quadrature};
+use super::{Family, Layout, Quadrature};
 use crate::error::{Result, ensure};
 use crate::scalar::{Scalar, ScalarType};
 
@@ -23,6 +23,10 @@ bitflags::bitflags! {
         const INTERP = 1;
         /// The derivatives at the points, along each reference axis.
         const GRAD = 2;
+        /// The divergence of an H(div) basis.
+        const DIV = 4;
+        /// The curl of an H(curl) basis.
+        const CURL = 8;
         /// The quadrature weights. They take no input and have no transpose.
         const WEIGHT = 16;
     }
@@ -77,17 +81,46 @@ impl fmt::Display for BasisShape {
     }
 }
 
-/// A validated basis: its sizes and its 1D arrays, rounded to its precision.
+/// What a basis's arrays hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BasisKind {
+    /// The 1D factors of a tensor product.
+    Tensor,
+    /// Whole matrices, a field after another. The shape has one axis, with all of the nodes and points.
+    Dense {
+        /// The kind of functions.
+        family: Family,
+        /// The element's dimension.
+        dim: usize,
+    },
+    /// The 1D factors as Chebyshev series of `q` terms. Only a backend meets this, in an operator at points.
+    Polynomials,
+}
+
+/// Copies an array of the expected length.
+pub(super) fn finite_values<T: Scalar>(name: &str, array: &[T], expected: usize) -> Result<Vec<f64>> {
+    ensure!(array.len() == expected, Length, "{name} has {} entries; expected {expected}", array.len());
+    let check = |(index, value): (usize, f64)| {
+        ensure!(value.is_finite(), InvalidArgument, "{name}[{index}] is {value}; expected a finite number");
+        Ok(value)
+    };
+    array.iter().map(|value| value.widen().re).enumerate().map(check).collect()
+}
+
+/// A validated basis: its sizes and its arrays, rounded to its precision.
 #[derive(Clone, Debug, PartialEq)]
 pub struct BasisSpec {
-    scalar: ScalarType,
-    shape: BasisShape,
+    pub(super) scalar: ScalarType,
+    pub(super) kind: BasisKind,
+    pub(super) shape: BasisShape,
     pub(crate) interp: Factor,
     pub(crate) grad: Factor,
     /// Differentiates interpolated values, which saves two of a 3D gradient's eight contractions.
     pub(crate) collocated_derivative: Option<Factor>,
-    points: Vec<f64>,
-    weights: Vec<f64>,
+    pub(super) points: Vec<f64>,
+    pub(super) weights: Vec<f64>,
+    /// Its points are too few to tell its functions, which are known all the same.
+    pub(super) is_underintegrated_lagrange: bool,
 }
 
 impl BasisSpec {
@@ -95,14 +128,7 @@ impl BasisSpec {
     pub fn new<T: Scalar>(shape: BasisShape, interp: &[T], grad: &[T], points: &[T], weights: &[T]) -> Result<Self> {
         shape.validate(T::TYPE)?;
         let BasisShape { p, q, .. } = shape;
-        let copy = |name: &str, array: &[T], expected: usize| {
-            ensure!(array.len() == expected, Length, "{name} has {} entries; expected {expected}", array.len());
-            let check = |(index, value): (usize, f64)| {
-                ensure!(value.is_finite(), InvalidArgument, "{name}[{index}] is {value}; expected a finite number");
-                Ok(value)
-            };
-            array.iter().map(|value| value.widen().re).enumerate().map(check).collect::<Result<Vec<f64>>>()
-        };
+        let copy = finite_values::<T>;
         let matrix = |name, array| copy(name, array, q * p).map(|values| Matrix { rows: q, cols: p, values });
         let (interp, grad) = (matrix("interp", interp)?, matrix("grad", grad)?);
         Ok(Self::analyse(T::TYPE, shape, interp, grad, copy("points", points, q)?, copy("weights", weights, q)?))
@@ -116,7 +142,8 @@ impl BasisSpec {
         for array in [&mut interp.values, &mut grad.values, &mut points, &mut weights] {
             array.iter_mut().for_each(|value| *value = scalar.round(*value));
         }
-        Ok(Self::analyse(scalar, shape, interp, grad, points, weights))
+        let is_underintegrated_lagrange = shape.q < shape.p;
+        Ok(Self { is_underintegrated_lagrange, ..Self::analyse(scalar, shape, interp, grad, points, weights) })
     }
 
     fn analyse(
@@ -134,11 +161,34 @@ impl BasisSpec {
             .then(|| interp.matrix.collocated_derivative(&grad.matrix, epsilon))
             .flatten()
             .map(|derivative| Factor::new(derivative, epsilon));
-        Self { scalar, shape, interp, grad, collocated_derivative, points, weights }
+        let (kind, is_underintegrated_lagrange) = (BasisKind::Tensor, false);
+        Self { scalar, kind, shape, interp, grad, collocated_derivative, points, weights, is_underintegrated_lagrange }
+    }
+
+    /// What a derived basis starts from.
+    pub(super) fn without_arrays(&self) -> Self {
+        let empty = || Factor { matrix: Matrix::from_fn(0, 0, |_, _| 0.0), structure: Structure::Dense };
+        Self {
+            interp: empty(),
+            grad: empty(),
+            collocated_derivative: None,
+            points: Vec::new(),
+            weights: Vec::new(),
+            is_underintegrated_lagrange: false,
+            ..*self
+        }
+    }
+
+    /// The same functions, for a field with that many components.
+    pub(crate) fn with_components(self, components: usize) -> Self {
+        Self { shape: BasisShape { components, ..self.shape }, ..self }
     }
 
     /// The basis whose matrices are entrywise products of two of ours, with that many derivative factors each.
     pub(crate) fn entrywise_products(&self, derivatives: [usize; 2]) -> Self {
+        if self.kind == BasisKind::Polynomials {
+            return self.polynomial_products(derivatives);
+        }
         let factor = |is_derivative| if is_derivative { &self.grad.matrix } else { &self.interp.matrix };
         let [interp, grad] = derivatives.map(|count| {
             Matrix::from_fn(self.shape.q, self.shape.p, |row, col| {
@@ -150,9 +200,11 @@ impl BasisSpec {
 
     /// The same basis at its first point alone, with a weight of 1.
     pub(crate) fn at_first_point(&self) -> Self {
-        let [interp, grad] =
-            [&self.interp, &self.grad].map(|factor| Matrix::from_fn(1, self.shape.p, |_, col| factor.matrix[(0, col)]));
-        Self::analyse(self.scalar, BasisShape { q: 1, ..self.shape }, interp, grad, vec![self.points[0]], vec![1.0])
+        let (BasisShape { p, q, .. }, shape) = (self.shape, BasisShape { q: 1, ..self.shape });
+        let [interp, grad] = [&self.interp.matrix, &self.grad.matrix]
+            .map(|matrix| Matrix::from_fn(matrix.rows / q, p, |field, col| matrix[(field * q, col)]));
+        let points = self.points.iter().step_by(q).copied().collect();
+        Self { kind: self.kind, ..Self::analyse(self.scalar, shape, interp, grad, points, vec![1.0]) }
     }
 
     /// If the two nodes' functions are linear and sum to 1: the second's derivative, and each point's distance from
@@ -170,8 +222,22 @@ impl BasisSpec {
         .then(|| (slope, self.interp().chunks(2).map(|values| values[1] / slope).collect()))
     }
 
-    /// The weight of one of an element's points.
+    /// The basis with one node at the same points, whose function is 1.
+    pub(crate) fn constant(&self, components: usize) -> Self {
+        let shape = BasisShape { components, p: 1, ..self.shape };
+        let [interp, grad] = [(&self.interp, 1.0), (&self.grad, 0.0)]
+            .map(|(factor, value)| Matrix::from_fn(factor.matrix.rows, 1, |_, _| value));
+        Self {
+            kind: self.kind,
+            ..Self::analyse(self.scalar, shape, interp, grad, self.points.clone(), self.weights.clone())
+        }
+    }
+
+    /// The weight of one of an element's points. An arbitrary point weighs 1.
     pub(crate) fn weight(&self, point: usize) -> f64 {
+        if self.kind == BasisKind::Polynomials {
+            return 1.0;
+        }
         (0..self.shape.dim as u32).map(|axis| self.weights[point / self.shape.q.pow(axis) % self.shape.q]).product()
     }
 
@@ -180,27 +246,69 @@ impl BasisSpec {
         self.scalar
     }
 
-    /// The sizes.
+    /// What the arrays hold.
+    pub fn kind(&self) -> BasisKind {
+        self.kind
+    }
+
+    pub(crate) fn is_dense(&self) -> bool {
+        matches!(self.kind, BasisKind::Dense { .. })
+    }
+
+    /// The sizes. A dense basis has one axis, with all of its nodes and points.
     pub fn shape(&self) -> BasisShape {
         self.shape
     }
 
-    /// The 1D values: `q` rows of `p` entries.
+    /// The element's dimension.
+    pub fn dim(&self) -> usize {
+        if let BasisKind::Dense { dim, .. } = self.kind { dim } else { self.shape.dim }
+    }
+
+    /// The kind of functions. Those of a tensor product are scalar.
+    pub fn family(&self) -> Family {
+        if let BasisKind::Dense { family, .. } = self.kind { family } else { Family::H1 }
+    }
+
+    /// The fields that the modes stack for each component.
+    pub fn fields(&self, modes: Modes) -> usize {
+        let rows = |factor: &Factor, mode| if modes.contains(mode) { factor.matrix.rows } else { 0 };
+        match self.kind {
+            BasisKind::Dense { family, .. } => {
+                (rows(&self.interp, Modes::INTERP) + rows(&self.grad, family.derivative())) / self.shape.q
+            }
+            _ => self.shape.fields(modes),
+        }
+    }
+
+    /// Refuses a derivative that the basis does not have.
+    pub(crate) fn check_modes(&self, modes: Modes) -> Result<()> {
+        let (family, own) = (self.family(), self.family().derivative());
+        let others = modes - Modes::INTERP - Modes::WEIGHT - own;
+        ensure!(
+            others.is_empty(),
+            Unsupported,
+            "the mode is {others}, but the derivative of an {family} basis is {own}"
+        );
+        Ok(())
+    }
+
+    /// The 1D values, `q` rows of `p` entries, or a dense basis's matrices.
     pub fn interp(&self) -> &[f64] {
         &self.interp.matrix.values
     }
 
-    /// The 1D derivatives: `q` rows of `p` entries.
+    /// The 1D derivatives, `q` rows of `p` entries, or the matrices of a dense basis's derivative.
     pub fn grad(&self) -> &[f64] {
         &self.grad.matrix.values
     }
 
-    /// The 1D quadrature points.
+    /// The 1D quadrature points, or a dense basis's as `[dimension][point]`.
     pub fn points(&self) -> &[f64] {
         &self.points
     }
 
-    /// The 1D quadrature weights.
+    /// The 1D quadrature weights, or all of a dense basis's.
     pub fn weights(&self) -> &[f64] {
         &self.weights
     }
@@ -245,19 +353,24 @@ impl BasisTask {
         ensure!(
             Modes::all().contains(self.modes),
             UnknownFlag,
-            "modes is {bits:#x}; expected a combination of interp (1), grad (2) and weight (16)"
+            "modes is {bits:#x}; expected a combination of interp (1), grad (2), div (4), curl (8) and weight (16)"
         );
-        ensure!(bits != 0, InvalidArgument, "modes is empty; expected interp, grad or weight");
+        ensure!(bits != 0, InvalidArgument, "modes is empty; expected interp, a derivative or weight");
         let transposes_weights = self.transposed && self.modes.contains(Modes::WEIGHT);
         ensure!(!transposes_weights, InvalidArgument, "the weight mode has no transpose");
         Ok(())
     }
 }
 
+impl fmt::Display for Modes {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.iter_names().map(|(name, _)| name.to_ascii_lowercase()).collect::<Vec<_>>().join("+"))
+    }
+}
+
 impl fmt::Display for BasisTask {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let modes: Vec<String> = self.modes.iter_names().map(|(name, _)| name.to_ascii_lowercase()).collect();
         let (transposed, add) = (if self.transposed { " transposed" } else { "" }, if self.add { " add" } else { "" });
-        write!(f, "{}{transposed}{add} {}", modes.join("+"), self.layout)
+        write!(f, "{}{transposed}{add} {}", self.modes, self.layout)
     }
 }

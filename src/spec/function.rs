@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::InstructionSet;
+use super::{InstructionSet, Modes};
 use crate::error::{Result, ensure};
 use crate::scalar::ScalarType;
 
@@ -21,12 +21,39 @@ pub const MAX_VECTOR_LENGTH: usize = 256;
 pub enum FieldMode {
     /// The restriction gives the values at the points, with no basis.
     None = 0,
-    /// The basis gives the values, as `[component]`.
+    /// The basis gives the values, as `[component]`, or as `[dimension][component]` if they are vectors.
     Interp = 1,
     /// The basis gives the reference derivatives, as `[dimension][component]`.
     Grad = 2,
     /// The basis gives its quadrature weights. Only an input can have this mode.
     Weight = 3,
+    /// An H(div) basis gives the reference divergence, as `[component]`.
+    Div = 4,
+    /// An H(curl) basis gives the reference curl, as `[dimension][component]` in 3D and `[component]` below.
+    Curl = 5,
+}
+
+impl FieldMode {
+    /// What the basis evaluates.
+    pub fn modes(self) -> Modes {
+        match self {
+            Self::None => Modes::empty(),
+            Self::Interp => Modes::INTERP,
+            Self::Grad => Modes::GRAD,
+            Self::Weight => Modes::WEIGHT,
+            Self::Div => Modes::DIV,
+            Self::Curl => Modes::CURL,
+        }
+    }
+
+    /// The mode for which a basis evaluates just that.
+    pub(crate) fn of(modes: Modes) -> Option<Self> {
+        (0..).map_while(Self::from_repr).find(|mode| mode.modes() == modes)
+    }
+
+    pub(crate) fn is_derivative(self) -> bool {
+        matches!(self, Self::Grad | Self::Div | Self::Curl)
+    }
 }
 
 /// An input or output of a function.

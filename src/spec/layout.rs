@@ -23,6 +23,11 @@ impl Layout {
     /// Every layout.
     pub const ALL: [Self; 3] = [Self::ElementMajor, Self::ComponentMajor, Self::ElementFastest];
 
+    /// The layout whose node values are ordered as this one's point values.
+    pub(crate) fn of_points(self) -> Self {
+        if self == Self::ElementMajor { Self::ComponentMajor } else { self }
+    }
+
     /// The strides of node values, `size` for each component of each element.
     pub fn node_strides(self, elements: usize, components: usize, size: usize) -> Strides {
         let (component, element, entry) = match self {
@@ -67,9 +72,8 @@ impl Batch {
             Layout::ComponentMajor => (elements * shape.components, 1),
             _ => (elements, shape.components),
         };
-        let point_layout = if task.layout == Layout::ElementMajor { Layout::ComponentMajor } else { task.layout };
         let nodes = task.layout.node_strides(elements, components, shape.nodes());
-        let points = point_layout.node_strides(elements, components, shape.points());
+        let points = task.layout.of_points().node_strides(elements, components, shape.points());
         let (input, output) = if task.transposed { (points, nodes) } else { (nodes, points) };
         Self { elements, components, input, output }
     }

@@ -1,23 +1,29 @@
 //! Validated plain data: what a backend is asked to compute.
 
 mod basis;
+mod dense;
 mod function;
 mod layout;
 pub(crate) mod matrix;
 mod operator;
+mod orientation;
+mod polynomials;
 mod quadrature;
 mod resource;
 mod restriction;
 pub(crate) mod schedule;
 mod vector;
 
-pub use basis::{BasisShape, BasisSpec, BasisTask, MAX_COMPONENTS, MAX_SIZE_1D, Modes};
+pub use basis::{BasisKind, BasisShape, BasisSpec, BasisTask, MAX_COMPONENTS, MAX_SIZE_1D, Modes};
+pub use dense::{DenseShape, Family, MAX_DENSE_SIZE};
 pub use function::{
     Call, DeviceFunction, Field, FieldMode, FunctionSpec, HostFunction, MAX_FIELDS, MAX_POINT_VALUES,
     MAX_VECTOR_LENGTH, Signature,
 };
 pub use layout::{Batch, Layout, Strides};
 pub use operator::{Binding, Bindings, OperatorSpec, Port};
+pub use orientation::{Orientation, OrientationRow};
+pub use polynomials::MAX_SIZE_AT_POINTS;
 pub use quadrature::Quadrature;
 pub use resource::{BackendKind, InstructionSet, MAX_THREADS, Resource};
 pub(crate) use restriction::IndexSet;

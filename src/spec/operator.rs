@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{BasisShape, BasisSpec, BasisTask, FunctionSpec, Modes, RestrictionSpec};
+use super::{BasisKind, BasisShape, BasisSpec, BasisTask, FunctionSpec, Modes, OrientationRow, RestrictionSpec};
 
 /// One passage between a vector and the points. Fields that share a vector, restriction and basis share a port.
 #[derive(Clone, Debug)]
@@ -19,6 +19,8 @@ pub struct Port {
     pub vector: usize,
     /// For an output: nothing else writes the entries that it writes, each once.
     pub is_exclusive: bool,
+    /// The entries by which its array moves from one of [`OperatorSpec::columns`] to the next.
+    pub step: isize,
 }
 
 impl Port {
@@ -30,16 +32,18 @@ impl Port {
     /// The basis's part of the work.
     pub fn task(&self, transposed: bool) -> BasisTask {
         let mode = |field: Option<usize>, mode| field.map_or(Modes::empty(), |_| mode);
-        let modes = mode(self.values, Modes::INTERP) | mode(self.derivatives, Modes::GRAD);
+        let derivative = self.basis.as_ref().map_or(Modes::GRAD, |basis| basis.family().derivative());
+        let modes = mode(self.values, Modes::INTERP) | mode(self.derivatives, derivative);
         BasisTask { transposed, ..BasisTask::forward(modes) }
     }
 
     /// For each field that the task stacks: the function's field, and the index there of its first component.
     pub fn stack(&self) -> Vec<(usize, usize)> {
-        let dim = self.basis.as_ref().map_or(0, |basis| basis.shape().dim);
-        let derivatives =
-            self.derivatives.into_iter().flat_map(|field| (0..dim).map(move |axis| (field, axis * self.components())));
-        self.values.map(|field| (field, 0)).into_iter().chain(derivatives).collect()
+        let count = |modes: Modes| self.basis.as_ref().map_or(1, |basis| basis.fields(modes));
+        let own = [(self.values, Modes::INTERP), (self.derivatives, self.task(false).modes - Modes::INTERP)];
+        (own.into_iter().filter_map(|(field, modes)| Some((field?, count(modes)))))
+            .flat_map(|(field, count)| (0..count).map(move |stacked| (field, stacked * self.components())))
+            .collect()
     }
 }
 
@@ -58,6 +62,13 @@ pub struct OperatorSpec {
     pub weights: Vec<(usize, Arc<BasisSpec>)>,
     /// What it writes.
     pub outputs: Vec<Port>,
+    /// One application runs the operator this many times, with each array moved by its port's step. No two columns
+    /// write the same entry.
+    pub columns: usize,
+    /// Whether the points are arbitrary, and the bases [`BasisKind::Polynomials`]. The function's last two inputs
+    /// then have no basis. They are the reference coordinates, and how many of the element's points count: the
+    /// function's outputs at the others are taken for zero.
+    pub is_at_points: bool,
 }
 
 impl OperatorSpec {
@@ -66,14 +77,31 @@ impl OperatorSpec {
         self.inputs.get(index).unwrap_or_else(|| &self.outputs[index - self.inputs.len()])
     }
 
-    /// The shape of every basis.
-    pub fn basis_shapes(&self) -> impl Iterator<Item = BasisShape> {
-        let of_ports = self.inputs.iter().chain(&self.outputs).filter_map(|port| port.basis.as_ref());
-        of_ports.chain(self.weights.iter().map(|(_, basis)| basis)).map(|basis| basis.shape())
+    /// The inputs, then the outputs.
+    pub fn ports(&self) -> impl Iterator<Item = &Port> {
+        self.inputs.iter().chain(&self.outputs)
     }
 
-    /// The dimension, and the points along an axis, if all bases agree on them. With no basis, the points are a line.
+    fn bases(&self) -> impl Iterator<Item = &Arc<BasisSpec>> {
+        self.ports().filter_map(|port| port.basis.as_ref()).chain(self.weights.iter().map(|(_, basis)| basis))
+    }
+
+    /// The shape of every basis.
+    pub fn basis_shapes(&self) -> impl Iterator<Item = BasisShape> {
+        self.bases().map(|basis| basis.shape())
+    }
+
+    /// At arbitrary points, the function's inputs that hold the coordinates and the count.
+    pub fn site_fields(&self) -> Option<[usize; 2]> {
+        self.is_at_points.then(|| [2, 1].map(|from_end| self.function.signature.inputs.len() - from_end))
+    }
+
+    /// The dimension, and the points along an axis, if all bases are tensor products that agree on them. With no
+    /// basis, the points are a line.
     pub fn grid(&self) -> Option<(usize, usize)> {
+        if self.is_at_points || self.bases().any(|basis| basis.kind() != BasisKind::Tensor) {
+            return None;
+        }
         let mut grids = self.basis_shapes().map(|shape| (shape.dim, shape.q));
         let first = grids.next().unwrap_or((1, self.points));
         grids.all(|grid| grid == first).then_some(first)
@@ -87,6 +115,8 @@ pub struct Binding {
     pub values: *mut u8,
     /// The restriction's offsets, or null.
     pub offsets: *const u32,
+    /// The rows of the restriction's orientation, or null.
+    pub orientation: *const OrientationRow,
     /// Whether an exclusive output overwrites its entries. Otherwise an output adds to them.
     pub overwrites: bool,
 }

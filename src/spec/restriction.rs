@@ -1,8 +1,8 @@
 //! Restrictions: which entries of a node vector belong to each element.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
-use super::Strides;
+use super::{Orientation, OrientationRow, Strides};
 use crate::error::{Result, checked_size, ensure, error};
 use crate::host_buffer::zeroed;
 
@@ -21,18 +21,20 @@ pub struct RestrictionShape {
 }
 
 /// A validated restriction.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct RestrictionSpec {
     shape: RestrictionShape,
     strides: Strides,
-    offsets: Option<Box<[u32]>>,
+    offsets: Option<Arc<Box<[u32]>>>,
+    pub(super) orientation: Option<Arc<Orientation>>,
     is_injective: OnceLock<bool>,
 }
 
 impl PartialEq for RestrictionSpec {
     fn eq(&self, other: &Self) -> bool {
         std::ptr::eq(self, other)
-            || (self.shape, self.strides, &self.offsets) == (other.shape, other.strides, &other.offsets)
+            || (self.shape, self.strides, &self.offsets, &self.orientation)
+                == (other.shape, other.strides, &other.offsets, &other.orientation)
     }
 }
 
@@ -95,7 +97,7 @@ impl RestrictionSpec {
             ));
         }
         let strides = Strides { field: 0, component: component_stride, element: 0, entry: 0 };
-        Ok(Self { shape, strides, offsets: Some(offsets), is_injective: OnceLock::new() })
+        Ok(Self { shape, strides, offsets: Some(Arc::new(offsets)), orientation: None, is_injective: OnceLock::new() })
     }
 
     /// Component `c` of node `n` of element `e` is at `n * node + c * component + e * element`.
@@ -115,14 +117,48 @@ impl RestrictionSpec {
             shape,
             strides: Strides { field: 0, component, element, entry },
             offsets: None,
+            orientation: None,
             is_injective: OnceLock::new(),
         })
+    }
+
+    /// As [`RestrictionSpec::strided`], on a vector that ends with the last entry reached.
+    pub(crate) fn tightly_strided(shape: RestrictionShape, strides: [usize; 3]) -> Result<Self> {
+        let counts = [shape.size, shape.components, shape.elements];
+        let reach = || strides.iter().zip(counts).map(|(stride, count)| stride * (count - 1)).sum::<usize>() + 1;
+        Self::strided(RestrictionShape { len: if counts.contains(&0) { 0 } else { reach() }, ..shape }, strides)
     }
 
     /// Each element has its own values, as `[element][component][node]`: the best order for point data.
     pub fn contiguous(elements: usize, size: usize, components: usize) -> Result<Self> {
         let len = RestrictionShape { elements, size, components, len: 0 }.validate()?;
         Self::strided(RestrictionShape { elements, size, components, len }, [1, size, size.saturating_mul(components)])
+    }
+
+    /// An unoriented restriction of that shape, with each element's nodes where `offset` puts them.
+    pub(crate) fn from_fn(
+        shape: RestrictionShape,
+        component_stride: usize,
+        offset: impl Fn(usize, usize) -> usize,
+    ) -> Result<Self> {
+        let mut offsets = zeroed::<u32>(shape.offset_count()?)?;
+        for (element, own) in offsets.chunks_mut(shape.size.max(1)).enumerate() {
+            for (node, slot) in own.iter_mut().enumerate() {
+                let index = offset(element, node);
+                *slot = index.try_into().map_err(|_| {
+                    error!(SizeOverflow, "entry {index} of a vector would need an offset; the limit is {}", u32::MAX)
+                })?;
+            }
+        }
+        Self::offsets(shape, component_stride, offsets)
+    }
+
+    /// The listed elements, in that order.
+    pub(crate) fn select(&self, elements: &[usize]) -> Result<Self> {
+        let shape = RestrictionShape { elements: elements.len(), ..self.shape };
+        let offset = |element: usize, node| self.index(elements[element], 0, node);
+        let orientation = self.orientation.as_ref().map(|all| Arc::new(all.select(elements, shape.size)));
+        Ok(Self { orientation, ..Self::from_fn(shape, self.strides.component, offset)? })
     }
 
     /// The sizes.
@@ -137,7 +173,7 @@ impl RestrictionSpec {
 
     /// The offsets, unless the restriction is strided.
     pub fn node_offsets(&self) -> Option<&[u32]> {
-        self.offsets.as_deref()
+        self.offsets.as_ref().map(|offsets| &offsets[..])
     }
 
     /// The values of all elements together.
@@ -159,6 +195,11 @@ impl RestrictionSpec {
     pub(crate) fn indices(&self, element: usize) -> impl Iterator<Item = usize> {
         (0..self.shape.components)
             .flat_map(move |component| (0..self.shape.size).map(move |node| self.index(element, component, node)))
+    }
+
+    /// Whether a scatter gives each entry of the node vector one value at most.
+    pub(crate) fn stores_once(&self) -> bool {
+        !self.mixes_nodes() && self.is_injective()
     }
 
     /// Whether no entry of the node vector is used twice.
@@ -220,6 +261,8 @@ pub struct Transfer {
     pub shape: RestrictionShape,
     /// As [`RestrictionSpec::node_offsets`], or null.
     pub offsets: *const u32,
+    /// As [`Orientation::rows`], or null. A gather applies it to each element, and the others its transpose.
+    pub orientation: *const OrientationRow,
     /// As [`RestrictionSpec::strides`].
     pub node_strides: Strides,
     /// The strides of the elements' values.

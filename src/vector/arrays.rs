@@ -98,6 +98,15 @@ impl Vector {
         Ok(state.take(&self.context, memory)?.into_pointer().cast())
     }
 
+    /// Borrows part of an array in the backend's memory.
+    ///
+    /// # Safety
+    /// Until it is pointed elsewhere, the vector is used only on entries that exist and are leased.
+    pub(crate) unsafe fn point_at(&self, start: *mut u8) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.set_bytes(self.context.memory(), Ownership::Borrow, start) }
+    }
+
     /// Drops the array in that memory, freeing it if it is owned.
     pub(crate) fn forget(&self, memory: Memory) -> Result<()> {
         self.state.lock().forget(&self.context, memory)

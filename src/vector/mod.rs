@@ -3,6 +3,7 @@
 mod algebra;
 mod arrays;
 mod buffer;
+mod claims;
 mod lease;
 mod state;
 mod storage;
@@ -15,6 +16,7 @@ use parking_lot::Mutex;
 pub use algebra::Norm;
 pub use arrays::Ownership;
 pub use buffer::Buffer;
+pub(crate) use claims::Claim;
 use lease::Lease;
 pub use lease::{ReadGuard, WriteGuard};
 pub use state::Access;
@@ -42,6 +44,14 @@ impl Context {
     pub fn vector(&self, scalar: ScalarType, len: usize) -> Result<Vector> {
         let bytes = checked_size("the vector's size in bytes", &[len, scalar.size()])?;
         Ok(Vector::new(self, scalar, len, bytes))
+    }
+
+    /// Zeros on the host, whose pages are untouched until they are used.
+    pub(crate) fn host_zeros(&self, scalar: ScalarType, len: usize) -> Result<Vector> {
+        let vector = self.vector(scalar, len)?;
+        // Fresh host storage is zeroed.
+        vector.lease(Memory::Host, Access::Write)?.finish()?;
+        Ok(vector)
     }
 
     /// Creates a vector with a copy of the values.

@@ -21,6 +21,16 @@ inline void await_predecessor() {}
 template <class T> void start_copy(T *shared, const T *global) { emulated->start_copy(emulated, shared, global, sizeof(T)); }
 inline void finish_copies() { emulated->finish_copies(emulated); }
 template <bool NATIVE, class T> void add_atomically(T *target, T value) { *target += value; }
+template <class T> T from_quad(T value, unsigned member) { return __shfl(value, member, 4); }
+#define SF_HAS_MATRIX_UNIT true
+// The fragments of PTX's mma.m16n8k4.
+template <class T> void multiply_tiles(T (&sums)[4], T upper, T lower, T right) {
+  const auto wave = emulated_exchange(upper, lower, right) + threadIdx.x / 32 * 32;
+  const unsigned group = threadIdx.x % 32 / 4, member = threadIdx.x % 4;
+  for (unsigned i = 0; i < 4; i++) {
+    for (unsigned k = 0; k < 4; k++) sums[i] += wave[4 * group + k][i / 2] * wave[4 * (2 * member + i % 2) + k][2];
+  }
+}
 ";
 
 /// An H100's limits, but for its memory.

@@ -29,6 +29,18 @@ double (*emulated_shared_memory)[];
 template <class T> void unsafeAtomicAdd(T *target, T value) { *target += value; }
 template <class T> void safeAtomicAdd(T *target, T value) { *target += value; }
 
+// Shows every thread's values to the others until the next exchange. The whole block must take part.
+template <class T>
+const T (*emulated_exchange(T a, T b, T c))[3] {
+  static T values[1024][3];
+  __syncthreads();
+  values[threadIdx.x][0] = a, values[threadIdx.x][1] = b, values[threadIdx.x][2] = c;
+  __syncthreads();
+  return values;
+}
+
+template <class T> T __shfl(T value, unsigned lane, unsigned width) { return emulated_exchange(value, value, value)[threadIdx.x / width * width + lane][0]; }
+
 #define __builtin_nontemporal_load(source) (*(source))
 inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
 

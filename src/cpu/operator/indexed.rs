@@ -2,12 +2,10 @@
 
 use std::ops::Range;
 
-use crate::cpu::simd::{Isa, Pack, Real, prefetch};
+use crate::cpu::simd::{Isa, MAX_LANES, Pack, Real, prefetch};
 use crate::host_buffer::CACHE_LINE;
 use crate::spec::RestrictionSpec;
 
-/// The most lanes that a pack has.
-const MAX_LANES: usize = 16;
 /// How many entries ahead the nodes are prefetched.
 const LEAD: usize = 128;
 

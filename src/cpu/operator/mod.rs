@@ -1,9 +1,12 @@
 //! Fused operators: dividing the elements into tiles, and the tiles among threads.
 
 mod indexed;
+mod orientation;
 mod ownership;
 mod pipeline;
+mod product;
 mod script;
+mod series;
 
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
@@ -98,16 +101,19 @@ impl<T: Real> Fused<T> {
                 scripts.len() - 1
             });
             let waiting = ownership.and_then(|ownership| ownership.waiting(first / step));
-            let tile = Tile { spec: &self.spec, bindings, elements: first..end, waiting };
-            // SAFETY: the caller's promise, and the scratch is this thread's own.
-            unsafe { scripts[index].1.run(&tile, deferred)? };
+            for column in 0..self.spec.columns {
+                let tile = Tile { spec: &self.spec, bindings, elements: first..end, column, waiting };
+                // SAFETY: the caller's promise, and the scratch is this thread's own.
+                unsafe { scripts[index].1.run(&tile, deferred)? };
+            }
         }
         Ok(())
     }
 
     /// The size of the values at all points, as a measure of time.
     fn bytes(&self) -> usize {
-        (self.spec.elements * self.spec.points).saturating_mul(self.spec.function.signature.values() * size_of::<T>())
+        (self.spec.elements * self.spec.points)
+            .saturating_mul(self.spec.function.signature.values() * self.spec.columns * size_of::<T>())
     }
 }
 
@@ -136,7 +142,7 @@ impl<T: Real> OperatorKernel for Fused<T> {
             }));
         }
         for (workspace, &terms) in workspaces.iter_mut().zip(ownership.iter().flat_map(|own| &own.most_waiting)) {
-            workspace.get_mut().deferred.prepare(terms)?;
+            workspace.get_mut().deferred.prepare(terms * self.spec.columns)?;
         }
         let (shared, rounds) = (SharedBindings(bindings), ownership.map_or(1, |ownership| ownership.rounds));
         let mut outcome = (0..rounds).try_for_each(|round| {

@@ -5,14 +5,16 @@
 
 use std::ops::Range;
 
+use super::orientation::Orienting;
+use super::product::{Product, Rows};
 use super::script::{Action, Moves, Part, Script};
-use crate::BasisSpec;
+use super::series::{Places, Series};
 use crate::cpu::program::{Ends, Program, View};
 use crate::cpu::simd::{Isa, Real};
 use crate::cpu::sweep::Store;
 use crate::host_buffer::CACHE_LINE;
 use crate::spec::schedule::{Abilities, Extents, Schedule};
-use crate::spec::{InstructionSet, OperatorSpec, Port};
+use crate::spec::{BasisKind, BasisSpec, InstructionSet, OperatorSpec, Port};
 
 /// The size that a chunk's fields together aim for.
 const CHUNK_BYTES: usize = 32 << 10;
@@ -21,10 +23,20 @@ const CHUNK_BYTES: usize = 32 << 10;
 const INDEXED_TIME: usize = 8;
 const STRIDED_TIME: usize = 2;
 const FUNCTION_TIME: usize = 1;
+/// The products of packs in the time 1.
+const PRODUCTS_AT_ONCE: usize = 2;
+
+/// How a basis takes nodes to the points, or back.
+enum Way<T> {
+    Contractions(Program<T>),
+    Product(Product<T>),
+    Series(Series<T>),
+}
 
 /// A port, as the pipeline runs it.
 struct Passage<T> {
-    program: Option<Program<T>>,
+    way: Option<Way<T>>,
+    orienting: Option<Orienting<T>>,
     /// [`Port::stack`], with the outputs numbered after the inputs.
     stack: Vec<(usize, usize)>,
 }
@@ -107,24 +119,38 @@ impl<T: Real> Pipeline<T> {
         let passage = |(index, port): (usize, &Port)| {
             let (transposed, abilities) =
                 (index >= spec.inputs.len(), Abilities { in_place: true, ..Abilities::default() });
-            let program = |basis| Program::new::<S>(&Schedule::new(basis, port.task(transposed), abilities));
+            let task = port.task(transposed);
+            let way = |basis: &BasisSpec| match basis.kind() {
+                BasisKind::Tensor => Way::Contractions(Program::new::<S>(&Schedule::new(basis, task, abilities))),
+                BasisKind::Dense { .. } => Way::Product(Product::new::<S>(basis, task)),
+                BasisKind::Polynomials => Way::Series(Series::new::<S>(basis, task)),
+            };
             let renumber = |(field, first)| (field + if transposed { input_fields } else { 0 }, first);
             Passage {
-                program: port.basis.as_deref().map(program),
+                way: port.basis.as_deref().map(way),
+                orienting: Orienting::new::<S>(&port.restriction, transposed),
                 stack: port.stack().into_iter().map(renumber).collect(),
             }
         };
-        let passages: Vec<Passage<T>> = spec.inputs.iter().chain(&spec.outputs).enumerate().map(passage).collect();
+        let passages: Vec<Passage<T>> = spec.ports().enumerate().map(passage).collect();
 
         let scratch_values = function.host.as_ref().map_or(0, |host| host.scratch_values());
         let pack_bytes = spec.points * (function.signature.values() + scratch_values) * lanes * size_of::<T>();
         let packs = (CHUNK_BYTES / pack_bytes).clamp(1, spec.elements.div_ceil(lanes));
-        let chunks = spec.grid().filter(|&(dim, _)| dim == 3 && pack_bytes > CHUNK_BYTES).map_or(1, |(_, q)| q);
+        let needs_whole_elements = passages.iter().any(|passage| passage.way.is_none() && passage.orienting.is_some());
+        let chunks = spec
+            .grid()
+            .filter(|&(dim, _)| dim == 3 && pack_bytes > CHUNK_BYTES && !needs_whole_elements)
+            .map_or(1, |(_, q)| q);
         let chunk_points = spec.points / chunks;
         let chunk_len = (packs * chunk_points * lanes).next_multiple_of(function.vector_length);
 
-        let programs = passages.iter().filter_map(|passage| passage.program.as_ref());
-        let mut end = programs.map(|program| program.scratch_len(packs)).max().unwrap_or(0);
+        let own_scratch = |passage: &Passage<T>| match &passage.way {
+            Some(Way::Contractions(program)) => program.scratch_len(packs),
+            Some(Way::Series(series)) => series.scratch_packs() * lanes,
+            Some(Way::Product(_)) | None => 0,
+        };
+        let mut end = passages.iter().map(own_scratch).max().unwrap_or(0);
         let mut take = |len: usize| {
             let start = end.next_multiple_of(CACHE_LINE / size_of::<T>());
             end = start + len;
@@ -135,7 +161,7 @@ impl<T: Real> Pipeline<T> {
         let (mut rooms, mut vacancies): (Vec<Room>, Vec<Room>) = Default::default();
         for (index, field) in function.signature.fields().enumerate() {
             let has_field = |passage: &Passage<T>| passage.stack.iter().any(|&(own, _)| own == index);
-            let is_whole = passages.iter().any(|passage| passage.program.is_some() && has_field(passage));
+            let is_whole = passages.iter().any(|passage| passage.way.is_some() && has_field(passage));
             let (size, len) = (field.size, field.size * chunk_len);
             let vacancy =
                 vacancies.iter().position(|room| room.size == size).filter(|_| is_whole && index >= input_fields);
@@ -178,9 +204,12 @@ impl<T: Real> Pipeline<T> {
         let mut draft =
             Draft { pipeline: self, spec, scratch: scratch.cast(), packs, chunk_len, prefetches, actions: Vec::new() };
         let (inputs, outputs) = (0..spec.inputs.len(), spec.inputs.len()..self.passages.len());
-        inputs.clone().for_each(|port| draft.contract(port));
+        // The coordinates of arbitrary points are needed first.
+        let (early, late) = if spec.is_at_points { (inputs.clone(), 0..0) } else { (0..0, inputs.clone()) };
+        early.for_each(|port| draft.move_points(port, 0));
+        inputs.for_each(|port| draft.contract(port));
         for chunk in 0..self.chunks {
-            inputs.clone().for_each(|port| draft.move_points(port, chunk));
+            late.clone().for_each(|port| draft.move_points(port, chunk));
             draft.call(chunk);
             outputs.clone().for_each(|port| draft.move_points(port, chunk));
         }
@@ -203,40 +232,85 @@ impl<T: Real> Draft<'_, T> {
         entries: Range<usize>,
         packs: *mut T,
         ahead: usize,
-    ) -> (Action<T>, usize) {
+    ) -> Vec<(Action<T>, usize)> {
+        let orienting = self.pipeline.passages[port].orienting.iter();
+        let orient =
+            orienting.map(|orienting| (Action::Orient(orienting, packs), self.packs * entries.len() * STRIDED_TIME));
+        let mut actions: Vec<_> = orient.collect();
         let each = if self.spec.port(port).restriction.node_offsets().is_some() { INDEXED_TIME } else { STRIDED_TIME };
         let (time, part) = (self.packs * entries.len() * each, Part { port, component, entries, packs, ahead });
-        (if port < self.spec.inputs.len() { Action::Gather(part) } else { Action::Scatter(part) }, time)
+        match port < self.spec.inputs.len() {
+            true => actions.insert(0, (Action::Gather(part), time)),
+            false => actions.push((Action::Scatter(part), time)),
+        }
+        actions
     }
 
     fn contract(&mut self, port: usize) {
-        let (Some(program), shape) = (&self.pipeline.passages[port].program, self.spec.port(port).restriction.shape())
-        else {
+        let (Some(way), shape) = (&self.pipeline.passages[port].way, self.spec.port(port).restriction.shape()) else {
             return;
         };
         for component in 0..shape.components {
-            let ends = Component { draft: self, port, component };
-            let mut actions: Vec<_> = (program.stages().iter())
-                .map(|stage| {
-                    let sweep = program.sweep(stage, self.packs, &ends, self.scratch);
-                    (Action::Contract(stage.run, sweep), self.packs * stage.step.accesses())
-                })
-                .collect();
             let nodes =
                 self.transfer(port, component, 0..shape.size, self.scratch.wrapping_add(self.pipeline.nodes), 0);
-            actions.insert(if port < self.spec.inputs.len() { 0 } else { actions.len() }, nodes);
-            self.actions.extend(actions);
+            let mut stages = [nodes, self.basis_actions(way, port, component)];
+            stages.rotate_left(usize::from(port >= self.spec.inputs.len()));
+            self.actions.extend(stages.into_iter().flatten());
+        }
+    }
+
+    fn basis_actions(&self, way: &Way<T>, port: usize, component: usize) -> Vec<(Action<T>, usize)> {
+        let Self { pipeline, spec, scratch, packs, .. } = *self;
+        let (nodes, lanes) = (scratch.wrapping_add(pipeline.nodes), pipeline.lanes());
+        let fields: Vec<*mut T> =
+            pipeline.passages[port].stack.iter().map(|&(field, first)| self.row(field, first + component)).collect();
+        match way {
+            Way::Contractions(program) => {
+                let ends = Component { draft: self, port, component };
+                let sweep = |stage| program.sweep(stage, packs, &ends, scratch);
+                program
+                    .stages()
+                    .iter()
+                    .map(|stage| (Action::Contract(stage.run, sweep(stage)), packs * stage.step.accesses()))
+                    .collect()
+            }
+            Way::Product(product) => {
+                let rows = |arrays: &[*mut T], size: usize| {
+                    let starts =
+                        arrays.iter().flat_map(|array| (0..size).map(|entry| array.wrapping_add(entry * lanes)));
+                    Rows { starts: starts.collect(), pack: size * lanes }
+                };
+                let (nodes, points) =
+                    (rows(&[nodes], spec.port(port).restriction.shape().size), rows(&fields, spec.points));
+                let job = if port < spec.inputs.len() {
+                    product.on(nodes, points, packs)
+                } else {
+                    product.on(points, nodes, packs)
+                };
+                let time = job.products() / PRODUCTS_AT_ONCE;
+                vec![(Action::Multiply(job), time)]
+            }
+            Way::Series(series) => {
+                let [field, _] = spec.site_fields().expect("polynomials are at points");
+                let coordinates = (0..pipeline.rooms[field].size).map(|axis| self.row(field, axis)).collect();
+                let places = Places { nodes, coordinates, fields, scratch, packs, points: spec.points };
+                vec![(
+                    Action::Evaluate(series, places),
+                    packs * spec.points * series.products_at_a_point() / PRODUCTS_AT_ONCE,
+                )]
+            }
         }
     }
 
     fn move_points(&mut self, port: usize, chunk: usize) {
-        let Passage { program: None, stack } = &self.pipeline.passages[port] else { return };
+        let Passage { way: None, stack, orienting } = &self.pipeline.passages[port] else { return };
         let (own, points) = (self.spec.port(port), self.spec.points / self.pipeline.chunks);
         let strides = own.restriction.strides();
         // One long transposition wastes fewer lanes than several short ones.
         let is_one_run = own.restriction.node_offsets().is_none()
             && (strides.entry, strides.component, self.chunk_len) == (1, points, points * self.pipeline.lanes())
             && self.packs == 1
+            && orienting.is_none()
             && (own.is_exclusive || port < self.spec.inputs.len());
         let (runs, len) = if is_one_run { (1, points * own.components()) } else { (own.components(), points) };
         // Of the next tile's prefetches, a busy core drops some. Each gather asks again for what is due soon.
@@ -246,7 +320,7 @@ impl<T: Real> Draft<'_, T> {
             .saturating_sub(chunk * points);
         for component in 0..runs {
             let entries = chunk * points..chunk * points + len;
-            self.actions.push(self.transfer(
+            self.actions.extend(self.transfer(
                 port,
                 component,
                 entries,
@@ -258,7 +332,8 @@ impl<T: Real> Draft<'_, T> {
 
     fn call(&mut self, chunk: usize) {
         let (Self { pipeline, spec, chunk_len, .. }, signature) = (&*self, &self.spec.function.signature);
-        let (pipeline, chunk_len, packs) = (*pipeline, *chunk_len, self.packs * spec.points / pipeline.chunks);
+        let (pipeline, spec, chunk_len, packs) =
+            (*pipeline, *spec, *chunk_len, self.packs * spec.points / pipeline.chunks);
         let array = |(field, room): (usize, &Room)| self.row(field, if room.is_whole { chunk * room.size } else { 0 });
         let arrays: Vec<*mut T> = pipeline.rooms.iter().enumerate().map(array).collect();
         let (inputs, outputs) = arrays.split_at(signature.inputs.len());
@@ -279,5 +354,11 @@ impl<T: Real> Draft<'_, T> {
             Action::Call { points: chunk_len, inputs, outputs, scratch },
             packs * signature.values() * FUNCTION_TIME,
         ));
+        if let Some([_, counts]) = spec.site_fields() {
+            let outputs = (signature.inputs.len()..).zip(&signature.outputs);
+            let rows = outputs.flat_map(|(index, field)| (0..field.size).map(move |value| (index, value)));
+            let rows = rows.map(|(field, value)| self.row(field, value)).collect();
+            self.actions.push((Action::Mask { counts: self.row(counts, 0), rows }, 0));
+        }
     }
 }

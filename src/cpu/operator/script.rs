@@ -3,7 +3,10 @@
 use std::ops::Range;
 
 use super::indexed::{Indexed, IndexedFn, gather, scatter};
+use super::orientation::Orienting;
 use super::ownership::Deferred;
+use super::product::Multiplication;
+use super::series::{Places, Series};
 use crate::cpu::lanes::{GATHER, SCATTER, SCATTER_ADD, StageFn, Staging, stage};
 use crate::cpu::simd::{Isa, Pack, Real, prefetch};
 use crate::cpu::sweep::{Prefetches, Sweep, SweepFn};
@@ -16,8 +19,16 @@ pub(super) struct Tile<'a> {
     pub(super) spec: &'a OperatorSpec,
     pub(super) bindings: &'a Bindings<'a>,
     pub(super) elements: Range<usize>,
+    pub(super) column: usize,
     /// For each output, the terms that another thread's entries get, if the tile has any.
     pub(super) waiting: Option<&'a [IndexSet]>,
+}
+
+impl Tile<'_> {
+    /// A port's node vector, in this column.
+    fn array<T>(&self, port: usize) -> *mut T {
+        self.bindings.port(port).values.cast::<T>().wrapping_offset(self.column as isize * self.spec.port(port).step)
+    }
 }
 
 /// Some entries of one component of a port. Where components follow each other in memory, they may run on into the next.
@@ -34,6 +45,14 @@ pub(super) enum Action<T> {
     Gather(Part<T>),
     Scatter(Part<T>),
     Contract(SweepFn<T>, Sweep<T>),
+    Multiply(Multiplication<T>),
+    Evaluate(*const Series<T>, Places<T>),
+    Orient(*const Orienting<T>, *mut T),
+    /// Zeroes the rows at the points that only pad, given the row of each element's count.
+    Mask {
+        counts: *const T,
+        rows: Vec<*mut T>,
+    },
     /// Fills up a row of the function's points with its first, on which the function cannot fail.
     Pad(*mut T, Range<usize>),
     Call {
@@ -87,7 +106,7 @@ unsafe impl<T: Send> Send for Script<T> {}
 
 fn streams<T>(spec: &OperatorSpec) -> Vec<Stream> {
     let mut streams = Vec::new();
-    for (port, Port { restriction, .. }) in spec.inputs.iter().chain(&spec.outputs).enumerate() {
+    for (port, Port { restriction, .. }) in spec.ports().enumerate() {
         let (shape, strides) = (restriction.shape(), restriction.strides());
         let values = |first: usize| {
             let [first_byte, element_bytes] = [first, strides.element].map(|count| count * size_of::<T>());
@@ -160,14 +179,15 @@ impl<T: Real> Script<T> {
     pub(super) unsafe fn run(&self, tile: &Tile, deferred: &mut Deferred<T>) -> Result<()> {
         let Tile { spec, bindings, .. } = tile;
         for (action, stream, lines) in &self.actions {
-            let mut upcoming = std::ptr::null()..std::ptr::null();
+            let (mut upcoming, lines) =
+                (std::ptr::null()..std::ptr::null(), if tile.column == 0 { lines } else { &(0..0) });
             if !lines.is_empty() {
                 let Binding { values, offsets, .. } = *bindings.port(stream.port);
                 let array = if stream.is_offsets { offsets.cast() } else { values.cast_const() };
                 let piece = array.wrapping_add(stream.first_byte + tile.elements.start * stream.element_bytes);
                 upcoming = piece.wrapping_add(lines.start * CACHE_LINE)..piece.wrapping_add(lines.end * CACHE_LINE);
             }
-            if !matches!(action, Action::Contract(..)) && !action.is_indexed(spec) {
+            if !matches!(action, Action::Contract(..) | Action::Multiply(_)) && !action.is_indexed(spec) {
                 (0..lines.len()).for_each(|line| prefetch(upcoming.start.wrapping_add(line * CACHE_LINE)));
             }
             // SAFETY: the pipeline gave each action its room in the scratch, and the caller promises the rest.
@@ -176,6 +196,10 @@ impl<T: Real> Script<T> {
                     Action::Gather(part) => self.gather(tile, part, upcoming),
                     Action::Scatter(part) => self.scatter(tile, part, upcoming, deferred),
                     Action::Contract(run, sweep) => run(sweep, Prefetches::run(upcoming.start, lines.len())),
+                    Action::Multiply(product) => product.run(upcoming.start, lines.len()),
+                    Action::Evaluate(series, places) => (**series).run(places),
+                    Action::Orient(orienting, packs) => (**orienting).run(tile.elements.clone(), *packs),
+                    Action::Mask { counts, rows } => self.mask(tile, *counts, rows),
                     Action::Pad(row, spare) => spare.clone().for_each(|point| *row.add(point) = **row),
                     &Action::Call { points, ref inputs, ref outputs, scratch } => {
                         let call =
@@ -187,6 +211,20 @@ impl<T: Real> Script<T> {
             }
         }
         Ok(())
+    }
+
+    /// # Safety
+    /// The rows hold the tile's points.
+    unsafe fn mask(&self, tile: &Tile, counts: *const T, rows: &[*mut T]) {
+        let (lanes, points) = (self.moves.lanes, tile.spec.points);
+        for first in (0..tile.elements.len()).map(|element| element / lanes * lanes * points + element % lanes) {
+            // SAFETY: the caller's promise.
+            unsafe {
+                for point in (*counts.add(first)).widen().re as usize..points {
+                    rows.iter().for_each(|row| *row.add(first + point * lanes) = T::zero());
+                }
+            }
+        }
     }
 
     /// # Safety
@@ -217,7 +255,7 @@ impl<T: Real> Script<T> {
         unsafe {
             match tile.waiting.filter(|_| !port.is_exclusive).map(|all| &all[part.port - tile.spec.inputs.len()]) {
                 Some(waiting) => part.indexed(tile, upcoming).visit(self.moves.lanes, |index, slot, node| {
-                    let target = binding.values.cast::<T>().add(index);
+                    let target = tile.array::<T>(part.port).add(index);
                     match waiting.contains(node * port.components() + part.component) {
                         true => deferred.push(target, *slot),
                         false => *target = *target + *slot,
@@ -240,20 +278,19 @@ impl<T> Action<T> {
 
 impl<T> Part<T> {
     fn staging(&self, tile: &Tile) -> Staging<T> {
-        let (restriction, array) =
-            (&tile.spec.port(self.port).restriction, tile.bindings.port(self.port).values.cast::<T>());
+        let (restriction, array) = (&tile.spec.port(self.port).restriction, tile.array::<T>(self.port));
         Staging {
             array: array.wrapping_add(restriction.index(tile.elements.start, self.component, self.entries.start)),
             strides: restriction.strides(),
             elements: tile.elements.len(),
             entries: self.entries.len(),
             packs: self.packs,
-            ahead: self.ahead,
+            ahead: if tile.column == 0 { self.ahead } else { 0 },
         }
     }
 
     fn indexed<'a>(&self, tile: &Tile<'a>, upcoming: Range<*const u8>) -> Indexed<'a, T> {
-        let (port, array) = (tile.spec.port(self.port), tile.bindings.port(self.port).values.cast::<T>());
+        let (port, array) = (tile.spec.port(self.port), tile.array::<T>(self.port));
         Indexed {
             restriction: &port.restriction,
             array,

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::gpu::Driver;
 use crate::gpu::runtime::{Kernel, Runtime, Scratch};
 use crate::gpu::source::{Source, arguments};
-use crate::scalar::{Scalar, ScalarType, with_scalar};
+use crate::scalar::ScalarType;
 use crate::spec::schedule::{Abilities, Place, Schedule, Step};
 use crate::spec::{BasisShape, BasisSpec, BasisTask, Batch, Layout, Memory, Strides};
 
@@ -75,9 +75,7 @@ impl<D: Driver> General<D> {
 
         let (mut matrices, mut offsets) = (Vec::new(), vec![0]);
         for factor in &schedule.factors {
-            for value in factor.matrix.transposed().values {
-                with_scalar!(scalar, T => matrices.extend(bytemuck::bytes_of(&T::narrow(value.into()))));
-            }
+            matrices.extend(scalar.encode(factor.matrix.transposed().values));
             offsets.push(matrices.len() / scalar.size());
         }
         let element_bytes = schedule.cube_extents.iter().product::<usize>() * scalar.size();

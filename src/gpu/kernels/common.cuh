@@ -11,3 +11,14 @@ SF_INLINE constexpr unsigned ceil_div(unsigned a, unsigned b) { return (a + b - 
 SF_INLINE constexpr unsigned clamp(unsigned value, unsigned low, unsigned high) {
   return value < low ? low : value > high ? high : value;
 }
+
+// One of the three bytes of an `OrientationRow`.
+SF_INLINE int orientation_factor(unsigned row, unsigned side) { return static_cast<signed char>(row >> 8 * side); }
+
+// A row of an orientation times the nodes at the sides -1, 0 and 1. A neighbour that it leaves out may not exist.
+template <class Node>
+SF_INLINE real oriented_value(unsigned row, Node node) {
+  const int before = orientation_factor(row, 0), after = orientation_factor(row, 2);
+  const real first = before ? node(-1) : 0, last = after ? node(1) : 0;
+  return orientation_factor(row, 1) * node(0) + before * first + after * last;
+}

@@ -1,24 +1,27 @@
 //! Fused operators: one kernel from the input vectors to the output vectors.
 
-mod emit;
+mod dense;
+mod frame;
+mod grid;
 mod order;
-mod plan;
+mod points;
 
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use self::emit::{Emitter, Word};
+use self::dense::Dense;
+use self::frame::{Block, Design, Frame, Word};
 use self::order::better_order;
-use self::plan::Plan;
+use self::points::AtPoints;
 use super::runtime::{Kernel, Runtime, Scratch};
 use super::source::Words;
 use super::{Driver, LaunchTable};
 use crate::backend::{Device, Fusion, OperatorKernel};
 use crate::error::Result;
 use crate::once::OnceTry;
-use crate::spec::{Bindings, Memory, OperatorSpec};
+use crate::spec::{Bindings, OperatorSpec};
 
 /// The most memory for cubes that do not fit shared memory, unless one block needs more.
 const WORKSPACE_BYTES: usize = 64 << 20;
@@ -35,36 +38,42 @@ struct Fused<D: Driver> {
     /// The elements in the order that the blocks take them, unless that is their own.
     order: Option<Scratch<D>>,
     spec: OperatorSpec,
-    plan: Plan,
+    /// The design's, if it has any.
+    tables: Option<Scratch<D>>,
+    design: Box<dyn Design>,
     runtime: Arc<Runtime<D>>,
 }
 
 fn build<D: Driver>(
     runtime: &Arc<Runtime<D>>,
     spec: &OperatorSpec,
-    plan: &Plan,
+    design: &dyn Design,
     [is_reordered, has_native_atomics]: [bool; 2],
 ) -> Result<Built<D>> {
-    let (source, words) = Emitter::emit(spec, plan, is_reordered, has_native_atomics);
+    let (source, words) = Frame::emit(spec, design, is_reordered, has_native_atomics);
     Ok((runtime.build(&source)?, words))
 }
 
 pub(super) fn kernel<D: Driver>(runtime: &Arc<Runtime<D>>, table: &LaunchTable, spec: &OperatorSpec) -> Result<Fusion> {
-    let plan = match Plan::new(spec, runtime.driver.capabilities(), table) {
-        Ok(plan) => plan,
+    let device = runtime.driver.capabilities();
+    let design: std::result::Result<Box<dyn Design>, String> = match spec.grid() {
+        Some(grid) => grid::Plan::new(spec, grid, device, table).map(|plan| Box::new(plan) as _),
+        None if spec.is_at_points => Ok(Box::new(AtPoints::new(spec, device))),
+        None => Dense::new(spec, device).map(|dense| Box::new(dense) as _),
+    };
+    let design = match design {
+        Ok(design) => design,
         Err(reason) => return Ok(Fusion::Impossible(reason)),
     };
-    let upload = |order: Vec<u32>| {
-        let (list, bytes) = (runtime.scratch(size_of_val(&order[..]))?, size_of_val(&order[..]));
-        // SAFETY: both arrays have this size, and the host's outlives the wait.
-        unsafe { runtime.transfer(Memory::Device, list.pointer, order.as_ptr().cast(), bytes)? };
-        runtime.synchronize().map(|()| list)
-    };
-    let order = if runtime.is_capturing() { None } else { better_order(spec)?.map(upload).transpose()? };
-    let (native, mut workspace) = (build(runtime, spec, &plan, [order.is_some(), true])?, None);
-    if !plan.fits_shared {
-        let block_bytes = plan.size * spec.function.scalar.size();
-        let blocks = (WORKSPACE_BYTES / block_bytes).clamp(1, spec.elements.div_ceil(plan.elements));
+    let order = if runtime.is_capturing() { None } else { better_order(spec)? };
+    let order = order.map(|order| runtime.upload(bytemuck::cast_slice(&order))).transpose()?;
+    let tables = spec.function.scalar.encode(design.tables(spec));
+    let tables = (!tables.is_empty()).then(|| runtime.upload(&tables)).transpose()?;
+    let (native, block, mut workspace) =
+        (build(runtime, spec, &*design, [order.is_some(), true])?, design.block(), None);
+    if !block.fits_shared {
+        let block_bytes = block.size * spec.function.scalar.size();
+        let blocks = (WORKSPACE_BYTES / block_bytes).clamp(1, spec.elements.div_ceil(block.elements) * spec.columns);
         workspace = Some((Mutex::new(runtime.scratch(blocks * block_bytes)?), blocks));
     }
     Ok(Fusion::Fused(Box::new(Fused {
@@ -73,17 +82,21 @@ pub(super) fn kernel<D: Driver>(runtime: &Arc<Runtime<D>>, table: &LaunchTable, 
         workspace,
         order,
         spec: spec.clone(),
-        plan,
+        tables,
+        design,
         runtime: runtime.clone(),
     })))
 }
 
 impl<D: Driver> OperatorKernel for Fused<D> {
     fn description(&self) -> String {
-        let Plan { elements, threads, size, fits_shared, .. } = self.plan;
+        let Block { elements, threads, size, fits_shared } = self.design.block();
         let (bytes, memory) = (size * self.spec.function.scalar.size(), if fits_shared { "shared" } else { "global" });
         let order = if self.order.is_some() { ", in the order of their nodes" } else { "" };
-        format!("blocks of {elements} elements, {threads} threads and {bytes} {memory} bytes{order}")
+        format!(
+            "{} in blocks of {elements} elements, {threads} threads and {bytes} {memory} bytes{order}",
+            self.design.method()
+        )
     }
 
     unsafe fn apply(&self, bindings: &Bindings) -> Result<()> {
@@ -94,7 +107,7 @@ impl<D: Driver> OperatorKernel for Fused<D> {
             true => &self.native,
             false => self
                 .portable
-                .get_or_try(|| build(&self.runtime, &self.spec, &self.plan, [self.order.is_some(), false]))?,
+                .get_or_try(|| build(&self.runtime, &self.spec, &*self.design, [self.order.is_some(), false]))?,
         };
         let workspace = self.workspace.as_ref().map(|(scratch, blocks)| (scratch.lock(), *blocks));
         let value = |word: &Word| match *word {
@@ -102,12 +115,14 @@ impl<D: Driver> OperatorKernel for Fused<D> {
             Word::Context => bindings.context as usize,
             Word::Workspace => workspace.as_ref().map_or(0, |(scratch, _)| scratch.pointer as usize),
             Word::Order => self.order.as_ref().map_or(0, |order| order.pointer as usize),
+            Word::Tables => self.tables.as_ref().map_or(0, |tables| tables.pointer as usize),
+            Word::Orientation(index) => bindings.port(index).orientation as usize,
             Word::Values(index) => bindings.port(index).values as usize,
             Word::Offsets(index) => bindings.port(index).offsets as usize,
             Word::Overwrites(index) => bindings.port(index).overwrites.into(),
         };
         let (blocks, at_once) = (
-            self.spec.elements.div_ceil(self.plan.elements),
+            self.spec.elements.div_ceil(self.design.block().elements) * self.spec.columns,
             workspace.as_ref().map_or(usize::MAX, |(_, blocks)| *blocks),
         );
         // SAFETY: each block touches its own elements' entries, and its own part of the workspace.

@@ -24,7 +24,7 @@ fn fetches(restriction: &RestrictionSpec, value_bytes: usize, element_at: impl F
 
 /// The elements by their first node in the longest node vector, if that spares a good part of its fetches.
 pub(super) fn better_order(spec: &OperatorSpec) -> Result<Option<Vec<u32>>> {
-    let (ports, value_bytes) = (spec.inputs.iter().chain(&spec.outputs), spec.function.scalar.size());
+    let (ports, value_bytes) = (spec.ports(), spec.function.scalar.size());
     let indexed = ports.filter_map(|port| Some((&*port.restriction, port.restriction.node_offsets()?)));
     let longest = indexed.max_by_key(|(restriction, _)| restriction.shape().len);
     let Some((restriction, offsets)) = longest.filter(|(own, _)| own.shape().len * value_bytes > CACHED_BYTES) else {

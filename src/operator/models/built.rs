@@ -13,9 +13,10 @@ use crate::function::Function;
 use crate::log::log;
 use crate::once::OnceTry;
 use crate::operator::part::Part;
+use crate::operator::standalone::Restack;
 use crate::operator::{Operand, Operator};
 use crate::scalar::{Scalar, ScalarType, with_scalar};
-use crate::spec::{BasisShape, BasisSpec, FieldMode, RestrictionShape, RestrictionSpec, Signature};
+use crate::spec::{FieldMode, RestrictionShape, RestrictionSpec, Signature};
 use crate::vector::Vector;
 
 /// Finds a mesh's inverted elements, and those that are not affine.
@@ -59,7 +60,7 @@ impl Built {
     pub(in crate::operator) fn current(&self) -> Result<Arc<Part>> {
         let (mut state, version) = (self.state.lock(), Some(self.mesh.coordinates.version()));
         if state.version != version {
-            match self.space.basis.spec().shape().dim {
+            match self.space.basis.spec().dim() {
                 1 => self.refresh::<1>(&mut state),
                 2 => self.refresh::<2>(&mut state),
                 _ => self.refresh::<3>(&mut state),
@@ -78,7 +79,9 @@ impl Built {
         let geometry = match self.model {
             _ if is_affine => Geometry::Affine,
             Model::Mass { .. } => Geometry::Stored,
-            _ if D == 3 && self.mesh.space.basis.spec().shape().p == 2 => Geometry::Recomputed,
+            _ if D == 3 && self.mesh.space.basis.spec().shape().nodes() == 8 && !self.space.basis.spec().is_dense() => {
+                Geometry::Recomputed
+            }
             _ => Geometry::Stored,
         };
         let form = match (state.form.take().filter(|form| form.geometry == geometry), &self.model) {
@@ -138,10 +141,11 @@ impl Built {
         let (context, spec, first) = (self.context(), self.mesh.space.basis.spec(), self.table(1, D * D)?);
         let signature =
             Signature::default().input("coordinates", D * D, FieldMode::Grad).output("first", D * D, FieldMode::None);
-        let find_first = Operator::builder(&context.physics(self.scalar(), signature, Identity(D * D))?)
-            .field("coordinates", self.coordinates().with_basis(&self.at_first_point()))
-            .field("first", first.clone())
-            .build()?;
+        let find_first =
+            Operator::builder(&context.physics(self.scalar(), signature, Restack([vec![D * D], vec![D * D]]))?)
+                .field("coordinates", self.coordinates().with_basis(&self.at_first_point()))
+                .field("first", first.clone())
+                .build()?;
 
         let signature =
             (Signature::default().input("jacobian", D * D, FieldMode::Grad).input("coordinates", D, FieldMode::Interp))
@@ -152,12 +156,7 @@ impl Built {
             spec.grad().chunks(spec.shape().p).map(|row| row.iter().map(|entry| entry.abs()).sum()).fold(0.0, f64::max);
         function.set_parameters(&[4.0 * self.scalar().epsilon() * largest_row, self.scalar().epsilon().sqrt()])?;
         // The transpose of the constant basis sums over an element's points.
-        let constant = BasisSpec::lagrange(
-            self.scalar(),
-            BasisShape { components: 2, p: 1, ..spec.shape() },
-            crate::Quadrature::Gauss,
-        )?;
-        let flags = self.table(1, 2)?.with_basis(&context.basis(constant));
+        let flags = self.table(1, 2)?.with_basis(&context.basis(spec.constant(2)));
         let flag = Operator::builder(&function)
             .field("jacobian", self.coordinates())
             .field("coordinates", self.coordinates())

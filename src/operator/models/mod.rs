@@ -10,7 +10,7 @@ use super::{Operator, Term};
 use crate::basis::Basis;
 use crate::error::{Result, ensure};
 use crate::restriction::Restriction;
-use crate::spec::BasisShape;
+use crate::spec::Modes;
 use crate::vector::Vector;
 
 /// A finite-element space: how a node vector becomes functions on the elements.
@@ -65,9 +65,10 @@ impl Operator {
     /// A built-in operator. An inverted element is an error that names it.
     pub fn model(model: Model, mesh: &Mesh, space: &Space) -> Result<Self> {
         let [geometry, unknown] = [&mesh.space, space].map(|space| space.basis.spec());
-        let (BasisShape { dim, components, .. }, coordinates) = (unknown.shape(), geometry.shape().components);
+        let (dim, components, coordinates) = (unknown.dim(), unknown.shape().components, geometry.shape().components);
+        [geometry, unknown].iter().try_for_each(|basis| basis.check_modes(Modes::GRAD))?;
         ensure!(
-            geometry.shape().dim == dim && coordinates == dim,
+            geometry.dim() == dim && coordinates == dim,
             Length,
             "the mesh's basis is {}; expected {dim}D with {dim} components",
             geometry.shape()

@@ -158,18 +158,6 @@ impl<const D: usize> Physics for Setup<D> {
     }
 }
 
-/// Copies that many values.
-pub(super) struct Identity(pub(super) usize);
-
-impl Physics for Identity {
-    #[inline(always)]
-    fn evaluate<R: Number>(&self, point: &mut impl Point<R>) {
-        for index in 0..self.0 {
-            point.set_output(0, index, point.input(0, index));
-        }
-    }
-}
-
 /// Flags a point that is inverted, and one whose Jacobian differs from its element's first by more than rounding.
 ///
 /// The inputs are the coordinates' gradient, the coordinates, and the gradient at the first point. The parameters

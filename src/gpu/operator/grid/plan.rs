@@ -4,6 +4,7 @@
 //! lines that the threads hold. The function reads those of the inputs and writes those of the outputs, which reuse the
 //! same memory.
 
+use crate::gpu::operator::frame::Block;
 use crate::gpu::padding::{CubeLayout, Cubes, NO_LINE, Nesting, Order, Search, Walk};
 use crate::gpu::steps::check_lines;
 use crate::gpu::{Capabilities, LaunchTable};
@@ -43,11 +44,10 @@ struct Class {
     fields: usize,
 }
 
-pub(super) struct Plan {
+pub(in crate::gpu::operator) struct Plan {
     pub(super) dim: usize,
     pub(super) q: usize,
-    pub(super) elements: usize,
-    pub(super) threads: usize,
+    pub(super) block: Block,
     /// The threads that share a line of points.
     pub(super) split: usize,
     /// Whether the function is repeated in the code for each of a thread's points.
@@ -61,10 +61,6 @@ pub(super) struct Plan {
     pub(super) classes: Vec<(Cubes, CubeLayout)>,
     /// Each cube's layout and offset.
     pub(super) cubes: Vec<(CubeLayout, usize)>,
-    /// The values in a block's cubes.
-    pub(super) size: usize,
-    /// If not, the cubes are in global memory, where the second-level cache holds them.
-    pub(super) fits_shared: bool,
 }
 
 impl Way {
@@ -160,10 +156,14 @@ impl Class {
 }
 
 impl Plan {
-    pub(super) fn new(spec: &OperatorSpec, device: &Capabilities, table: &LaunchTable) -> Result<Self, String> {
-        let (dim, q) = spec.grid().ok_or("its bases have different grids of points")?;
+    pub(in crate::gpu::operator) fn new(
+        spec: &OperatorSpec,
+        (dim, q): (usize, usize),
+        device: &Capabilities,
+        table: &LaunchTable,
+    ) -> Result<Self, String> {
         let side = spec.basis_shapes().map(|shape| shape.p).fold(q, usize::max);
-        if spec.inputs.iter().chain(&spec.outputs).any(|port| port.basis.is_some()) {
+        if spec.ports().any(|port| port.basis.is_some()) {
             check_lines(dim, side)?;
         }
         let is_worth_holding = |ways: &[Vec<Way>; 2]| {
@@ -179,10 +179,7 @@ impl Plan {
             port.components() > 1
                 && port.basis.as_ref().is_some_and(|basis| basis.interp.structure == Structure::Identity)
         };
-        let can_hold = dim == 3
-            && is_small
-            && !spec.inputs.iter().chain(&spec.outputs).any(is_apart)
-            && side * side <= table.max_threads(device);
+        let can_hold = dim == 3 && is_small && !spec.ports().any(is_apart) && side * side <= table.max_threads(device);
         let held = can_hold.then(|| Way::all(spec, true)).filter(is_worth_holding);
         let (holds_lines, mut ways) = (held.is_some(), held.unwrap_or_else(|| Way::all(spec, false)));
         let classes = Class::assign(spec, &mut ways, std::array::from_fn(|axis| if axis < dim { side } else { 1 }));
@@ -222,8 +219,7 @@ impl Plan {
         Ok(Self {
             dim,
             q,
-            elements,
-            threads,
+            block: Block { elements, threads, size, fits_shared },
             split,
             is_unrolled,
             loads_early,
@@ -231,8 +227,6 @@ impl Plan {
             ways,
             classes: kinds,
             cubes,
-            size,
-            fits_shared,
         })
     }
 }

@@ -1,0 +1,305 @@
+//! A problem through libCEED, on one `Ceed` or shared among several.
+
+use std::cell::UnsafeCell;
+use std::ffi::{CStr, CString, c_char, c_int};
+use std::ptr::{null, null_mut};
+
+use sumfact::{BasisKind, BasisSpec, Family, FieldMode, Quadrature, Scalar};
+
+use crate::problem::Problem;
+use crate::support::Outcome;
+use crate::support::c::Handle;
+use crate::support::ceed::Ceed;
+use crate::support::harness::Job;
+use crate::{Task, ceed};
+
+const TETRAHEDRON: c_int = 0x30003;
+
+/// One of the functions in libCEED's gallery, for fields of any mode.
+pub struct Gallery {
+    pub pointer: Handle,
+    pub path: CString,
+    pub name: CString,
+}
+
+impl Gallery {
+    pub fn new(ceed: &Ceed, mode: FieldMode) -> Self {
+        let name = if mode == FieldMode::Interp { c"MassApply" } else { c"Poisson3DApply" };
+        let (mut function, mut pointer, mut path) = (null_mut(), null_mut(), null());
+        // SAFETY: the path is copied while the function lives.
+        unsafe {
+            ceed!(ceed.library, CeedQFunctionCreateInteriorByName(ceed.handle => Handle, name.as_ptr() => *const c_char, &mut function => &mut Handle));
+            ceed!(ceed.library, CeedQFunctionGetUserFunction(function => Handle, &mut pointer => &mut Handle));
+            ceed!(ceed.library, CeedQFunctionGetSourcePath(function => Handle, &mut path => &mut *const c_char));
+            let path = CStr::from_ptr(path).to_owned();
+            ceed.destroy("QFunction", function);
+            Self { pointer, path, name: name.to_owned() }
+        }
+    }
+}
+
+pub fn arrays<T: Scalar>(basis: &BasisSpec) -> [Vec<T>; 4] {
+    [basis.interp(), basis.grad(), basis.points(), basis.weights()]
+        .map(|array| array.iter().map(|&value| T::narrow(value.into())).collect())
+}
+
+pub struct InCeed<'a, T> {
+    problem: &'a Problem<T>,
+    task: Task,
+    ceed: &'a Ceed,
+    /// With their kinds.
+    objects: Vec<(&'static str, Handle)>,
+    operator: Handle,
+    vectors: [Handle; 2],
+}
+
+impl<'a, T: Scalar> InCeed<'a, T> {
+    pub fn new(ceed: &'a Ceed, problem: &'a Problem<T>, task: Task) -> Self {
+        let vectors =
+            [ceed.vector(problem.input.len(), Some(&problem.input)), ceed.vector::<T>(task.output_len(problem), None)];
+        Self {
+            problem,
+            task,
+            ceed,
+            objects: vectors.map(|vector| ("Vector", vector)).into(),
+            operator: null_mut(),
+            vectors,
+        }
+    }
+
+    fn make(&mut self, kind: &'static str, create: impl FnOnce(&mut Handle) -> c_int) -> Handle {
+        let mut handle = null_mut();
+        create(&mut handle);
+        self.objects.push((kind, handle));
+        handle
+    }
+
+    fn vector(&mut self, len: usize, values: Option<&[T]>) -> Handle {
+        self.objects.push(("Vector", self.ceed.vector(len, values)));
+        self.objects[self.objects.len() - 1].1
+    }
+
+    /// # Safety
+    /// The function and the fields' restrictions, bases and vectors are alive.
+    unsafe fn operator(&mut self, creator: &str, function: Handle, fields: &[(&CStr, [Handle; 3])]) -> Outcome<Handle> {
+        let Ceed { library, handle, .. } = self.ceed;
+        // SAFETY: the caller's promise, and both creators have this signature.
+        unsafe {
+            let create =
+                library.get::<unsafe extern "C" fn(Handle, Handle, Handle, Handle, &mut Handle) -> c_int>(creator)?;
+            let operator = self.make("Operator", |own| create(*handle, function, null_mut(), null_mut(), own));
+            for &(name, [restriction, basis, vector]) in fields {
+                ceed!(library, CeedOperatorSetField(operator => Handle, name.as_ptr() => *const c_char, restriction => Handle, basis => Handle, vector => Handle));
+            }
+            Ok(operator)
+        }
+    }
+
+    /// The restriction and the vector of values at arbitrary points.
+    fn at_points(&mut self, counts: &[usize], values: &[T], components: usize) -> [Handle; 2] {
+        let (Ceed { library, handle, .. }, points, mut offsets) =
+            (self.ceed, (values.len() / components) as c_int, vec![counts.len() as c_int + 1]);
+        counts.iter().for_each(|&count| offsets.push(offsets[offsets.len() - 1] + count as c_int));
+        offsets.extend(0..points);
+        // SAFETY: the offsets are as libCEED wants them, and are copied.
+        let restriction = self.make("ElemRestriction", |own| unsafe {
+            ceed!(library, CeedElemRestrictionCreateAtPoints(
+                *handle => Handle, counts.len() as c_int => c_int, points => c_int, components as c_int => c_int, values.len() => usize,
+                0 => c_int, 0 => c_int, offsets.as_ptr() => *const c_int, own => &mut Handle
+            ))
+        });
+        [restriction, self.vector(values.len(), Some(values))]
+    }
+
+    /// The restriction and the vector of the point data, in the order that the backend likes.
+    fn stored(&mut self) -> Outcome<[Handle; 2]> {
+        let (ceed @ Ceed { library, handle, .. }, problem) = (self.ceed, self.problem);
+        let (shape, strides) = problem.at_points(problem.data_size());
+        // SAFETY: the arrays are as long as their shapes say.
+        unsafe {
+            let (given, liked) =
+                (strides.map(|stride| stride as c_int), *library.get::<*const c_int>("CEED_STRIDES_BACKEND")?);
+            let [from, to] = [given.as_ptr(), liked].map(|strides| self.make("ElemRestriction", |own| ceed!(library, CeedElemRestrictionCreateStrided(
+                *handle => Handle, shape.elements as c_int => c_int, shape.size as c_int => c_int, shape.components as c_int => c_int,
+                shape.len => usize, strides => *const c_int, own => &mut Handle
+            ))));
+            let identity = self.make("QFunction", |own| {
+                ceed!(library, CeedQFunctionCreateIdentity(*handle => Handle, shape.components as c_int => c_int, 0 => c_int, 0 => c_int, own => &mut Handle))
+            });
+            let [no_basis, active] = [ceed.sentinel("CEED_BASIS_NONE")?, ceed.sentinel("CEED_VECTOR_ACTIVE")?];
+            let copy = self.operator(
+                "CeedOperatorCreate",
+                identity,
+                &[(c"input", [from, no_basis, active]), (c"output", [to, no_basis, active])],
+            )?;
+            let (source, target) = (self.vector(shape.len, Some(&problem.data)), self.vector(shape.len, None));
+            ceed!(library, CeedOperatorApply(copy => Handle, source => Handle, target => Handle, ceed.sentinel("CEED_REQUEST_IMMEDIATE")? => Handle));
+            Ok([to, target])
+        }
+    }
+}
+
+impl<T: Scalar> Job<T> for InCeed<'_, T> {
+    fn create(&mut self) -> Outcome {
+        let (ceed @ Ceed { library, handle, .. }, problem) = (self.ceed, self.problem);
+        let ([elements, size], shape) =
+            ([problem.shape.elements, problem.shape.size].map(|size| size as c_int), problem.basis.shape());
+        // SAFETY: the arrays are as long as their shapes say, and are copied.
+        unsafe {
+            macro_rules! restriction {
+                ($function:ident $(, $extra:expr => $type:ty)?) => {
+                    self.make("ElemRestriction", |own| ceed!(library, $function(
+                        *handle => Handle, elements => c_int, size => c_int, 1 => c_int, 1 => c_int, problem.shape.len => usize, 0 => c_int,
+                        0 => c_int, problem.offsets.as_ptr() => *const u32, $($extra => $type,)? own => &mut Handle
+                    )))
+                };
+            }
+            let flips = |rows: &[i8]| rows.chunks(3).map(|row| row[1] < 0).collect::<Vec<bool>>();
+            let nodes = match &problem.orientation {
+                None => restriction!(CeedElemRestrictionCreate),
+                Some(rows) if rows.chunks(3).all(|row| row[0] == 0 && row[2] == 0) => {
+                    restriction!(CeedElemRestrictionCreateOriented, flips(rows).as_ptr() => *const bool)
+                }
+                Some(rows) => restriction!(CeedElemRestrictionCreateCurlOriented, rows.as_ptr() => *const i8),
+            };
+            type CreateDense<T> = unsafe extern "C" fn(
+                Handle,
+                c_int,
+                c_int,
+                c_int,
+                c_int,
+                *const T,
+                *const T,
+                *const T,
+                *const T,
+                &mut Handle,
+            ) -> c_int;
+            let creator =
+                if problem.basis.family() == Family::H1 { "CeedBasisCreateH1" } else { "CeedBasisCreateHcurl" };
+            let (create, arrays) = (library.get::<CreateDense<T>>(creator)?, arrays::<T>(&problem.basis));
+            let [interp, derivative, points, weights] = arrays.each_ref().map(|array| array.as_ptr());
+            let basis = self.make("Basis", |own| match problem.basis.kind() {
+                BasisKind::Tensor => (*own = ceed.basis(shape, Quadrature::Gauss), 0).1,
+                _ => create(*handle, TETRAHEDRON, 1, size, shape.q as c_int, interp, derivative, points, weights, own),
+            });
+
+            let Gallery { pointer, path, name } = Gallery::new(ceed, problem.mode);
+            let source = CString::new([path.as_bytes(), b":", name.as_bytes()].concat())?;
+            let function = self.make("QFunction", |own| {
+                ceed!(library, CeedQFunctionCreateInterior(*handle => Handle, 1 => c_int, pointer => Handle, source.as_ptr() => *const c_char, own => &mut Handle))
+            });
+            let (values, mode) = (problem.field_size() as c_int, problem.mode.modes().bits());
+            ceed!(library, CeedQFunctionAddInput(function => Handle, c"u".as_ptr() => *const c_char, values => c_int, mode => u32));
+            ceed!(library, CeedQFunctionAddInput(function => Handle, c"data".as_ptr() => *const c_char, problem.data_size() as c_int => c_int, 0 => u32));
+            ceed!(library, CeedQFunctionAddOutput(function => Handle, c"v".as_ptr() => *const c_char, values => c_int, mode => u32));
+
+            let (creator, [points, data]) = match &problem.particles {
+                Some(particles) => (
+                    "CeedOperatorCreateAtPoints",
+                    self.at_points(&particles.counts, &problem.data, problem.data_size()),
+                ),
+                None => ("CeedOperatorCreate", self.stored()?),
+            };
+            let (unknown, data) = (
+                [nodes, basis, ceed.sentinel("CEED_VECTOR_ACTIVE")?],
+                [points, ceed.sentinel("CEED_BASIS_NONE")?, data],
+            );
+            self.operator = self.operator(creator, function, &[(c"u", unknown), (c"data", data), (c"v", unknown)])?;
+            if let Some(particles) = &problem.particles {
+                let [places, coordinates] = self.at_points(&particles.counts, &particles.coordinates, 3);
+                ceed!(library, CeedOperatorAtPointsSetPoints(self.operator => Handle, places => Handle, coordinates => Handle));
+            }
+        }
+        Ok(())
+    }
+
+    fn apply(&self) -> Outcome {
+        let Self { ceed, operator, vectors: [input, output], .. } = *self;
+        // SAFETY: the handles are alive.
+        unsafe {
+            let now = ceed.sentinel("CEED_REQUEST_IMMEDIATE")?;
+            match self.task {
+                Task::Apply => {
+                    ceed!(ceed.library, CeedOperatorApply(operator => Handle, input => Handle, output => Handle, now => Handle))
+                }
+                Task::Share => {
+                    ceed!(ceed.library, CeedOperatorApplyAdd(operator => Handle, input => Handle, output => Handle, now => Handle))
+                }
+                Task::Diagonal => {
+                    ceed!(ceed.library, CeedOperatorLinearAssembleDiagonal(operator => Handle, output => Handle, now => Handle))
+                }
+                Task::Assemble => ceed!(ceed.library, CeedOperatorLinearAssemble(operator => Handle, output => Handle)),
+            }
+        };
+        Ok(())
+    }
+
+    fn poison(&self) -> Outcome {
+        // SAFETY: the vector is alive.
+        unsafe { self.ceed.poison::<T>(self.vectors[1]) };
+        Ok(())
+    }
+
+    fn with_output(&self, inspect: &dyn Fn(&[T]) -> Outcome<f64>) -> Outcome<f64> {
+        // SAFETY: the output has this length.
+        unsafe { self.ceed.inspect(self.vectors[1], self.task.output_len(self.problem), inspect) }
+    }
+}
+
+impl<T> Drop for InCeed<'_, T> {
+    fn drop(&mut self) {
+        // SAFETY: each handle is alive, and is listed once.
+        self.objects.iter().rev().for_each(|&(kind, handle)| unsafe { self.ceed.destroy(kind, handle) });
+    }
+}
+
+// SAFETY: `Shared` gives each part, with its own `Ceed`, to one thread at a time.
+unsafe impl<T> Sync for InCeed<'_, T> {}
+
+/// As Palace does with OpenMP: a `Ceed` for each thread, all adding into one array.
+pub struct Shared<'a, T> {
+    parts: Vec<InCeed<'a, T>>,
+    sum: UnsafeCell<Vec<T>>,
+}
+
+impl<'a, T: Scalar> Shared<'a, T> {
+    pub fn new(ceeds: &'a [Ceed], shares: &'a [Problem<T>]) -> Self {
+        let parts: Vec<_> =
+            ceeds.iter().zip(shares).map(|(ceed, share)| InCeed::new(ceed, share, Task::Share)).collect();
+        let mut sum = vec![T::zero(); shares[0].input.len()];
+        for InCeed { ceed, vectors: [_, output], .. } in &parts {
+            // SAFETY: the array has the vector's length, and is dropped after it.
+            unsafe {
+                ceed!(ceed.library, CeedVectorSetArray(*output => Handle, 0 => c_int, 1 => c_int, sum.as_mut_ptr() => *mut T))
+            };
+        }
+        Self { parts, sum: sum.into() }
+    }
+}
+
+impl<T: Scalar> Job<T> for Shared<'_, T> {
+    fn create(&mut self) -> Outcome {
+        self.parts.iter_mut().try_for_each(Job::create)
+    }
+
+    fn apply(&self) -> Outcome {
+        std::thread::scope(|scope| {
+            let others: Vec<_> = self.parts[1..].iter().map(|part| scope.spawn(|| part.apply())).collect();
+            others.into_iter().fold(self.parts[0].apply(), |outcome, other| {
+                outcome.and(other.join().expect("the panic was reported"))
+            })
+        })
+    }
+
+    /// A sum starts from zeros.
+    fn poison(&self) -> Outcome {
+        // SAFETY: no call is running.
+        unsafe { (*self.sum.get()).fill(T::zero()) };
+        Ok(())
+    }
+
+    fn with_output(&self, inspect: &dyn Fn(&[T]) -> Outcome<f64>) -> Outcome<f64> {
+        // SAFETY: no call is running.
+        inspect(unsafe { &*self.sum.get() })
+    }
+}

@@ -1,0 +1,138 @@
+//! Assembling a `CeedOperator`. libCEED builds multigrid levels and element inverses from these itself.
+
+use std::ffi::{c_int, c_void};
+use std::ptr::null_mut;
+
+use super::api::{Callback, CeedElemRestriction, CeedOperator, CeedVector, Handle, Object, api, check, query};
+use super::operand::with_operand;
+use super::operator::current;
+use super::restriction;
+use crate::error::{Result, checked_size, ensure, error};
+use crate::operator::Wanted;
+use crate::{Access, Memory, Ownership, Scalar};
+
+type Request = *mut *mut c_void;
+
+pub(super) fn callbacks<T: Scalar>() -> [Callback; 8] {
+    [
+        (c"LinearAssembleDiagonal", diagonal::<T, false, false> as _),
+        (c"LinearAssembleAddDiagonal", diagonal::<T, false, true> as _),
+        (c"LinearAssemblePointBlockDiagonal", diagonal::<T, true, false> as _),
+        (c"LinearAssembleAddPointBlockDiagonal", diagonal::<T, true, true> as _),
+        (c"LinearAssembleSymbolic", sparsity::<T> as _),
+        (c"LinearAssemble", values::<T> as _),
+        (c"LinearAssembleQFunction", create_linearisation::<T> as _),
+        (c"LinearAssembleQFunctionUpdate", linearise::<T> as _),
+    ]
+}
+
+unsafe extern "C" fn diagonal<T: Scalar, const BLOCKS: bool, const ADD: bool>(
+    handle: CeedOperator,
+    output: CeedVector,
+    request: Request,
+) -> c_int {
+    // SAFETY: see the module.
+    handle.respond(c"CeedOperatorLinearAssembleDiagonal", || unsafe {
+        let (operator, wanted) = (&current::<T>(handle)?.operator, Wanted { blocks: BLOCKS, as_libceed: true });
+        api().complete(request);
+        let access = if ADD { Access::ReadWrite } else { Access::Write };
+        with_operand::<T>(handle.ceed(), output, access, |output| operator.assemble_diagonal(wanted, output, ADD))
+    })
+}
+
+unsafe extern "C" fn sparsity<T: Scalar>(
+    handle: CeedOperator,
+    count: *mut isize,
+    rows: *mut *mut i32,
+    columns: *mut *mut i32,
+) -> c_int {
+    // SAFETY: see the module. The host frees the arrays with `free`.
+    handle.respond(c"CeedOperatorLinearAssembleSymbolic", || unsafe {
+        let operator = &current::<T>(handle)?.operator;
+        let entries = operator.entries()?;
+        let arrays = [(); 2].map(|()| libc::calloc(entries.max(1), size_of::<i32>()).cast::<i32>());
+        let fill = || {
+            ensure!(!arrays.contains(&null_mut()), OutOfMemory, "cannot allocate the indices of {entries} entries");
+            let [rows, columns] = arrays.map(|array| std::slice::from_raw_parts_mut(array, entries));
+            operator.sparsity(rows, columns)
+        };
+        fill().inspect_err(|_| arrays.iter().for_each(|array| libc::free(array.cast())))?;
+        (*count, *rows, *columns) = (entries as isize, arrays[0], arrays[1]);
+        Ok(())
+    })
+}
+
+unsafe extern "C" fn values<T: Scalar>(handle: CeedOperator, values: CeedVector) -> c_int {
+    // SAFETY: see the module.
+    handle.respond(c"CeedOperatorLinearAssemble", || unsafe {
+        let operator = &current::<T>(handle)?.operator;
+        with_operand::<T>(handle.ceed(), values, Access::Write, |values| operator.assemble(values))
+    })
+}
+
+unsafe extern "C" fn linearise<T: Scalar>(
+    handle: CeedOperator,
+    output: CeedVector,
+    layout: CeedElemRestriction,
+    request: Request,
+) -> c_int {
+    // SAFETY: see the module. libCEED passes the restriction that `create_linearisation` made.
+    handle.respond(c"CeedOperatorLinearAssembleQFunctionUpdate", || unsafe {
+        let (operator, restriction) = (&current::<T>(handle)?.operator, restriction::native(layout)?);
+        api().complete(request);
+        with_operand::<T>(handle.ceed(), output, Access::Write, |output| operator.linearise(&restriction, output))
+    })
+}
+
+/// The restriction of an operator's linearisation, and the length of its vector.
+///
+/// # Safety
+/// The handle is one of ours.
+unsafe fn layout<T: Scalar>(handle: CeedOperator) -> Result<(CeedElemRestriction, isize)> {
+    // SAFETY: the caller's promise. The offsets are copied before they are restored.
+    unsafe {
+        let (api, ceed, native) = (api(), handle.ceed(), current::<T>(handle)?);
+        let values: usize = native.operator.linearisation_shape()?.iter().product();
+        ensure!(values > 0, InvalidArgument, "Cannot assemble QFunction without active inputs and outputs");
+        let (elements, components) = (query(0, |count| (api.operator_elements)(handle, count))?, values as i32);
+        let Some(points) = native.points else {
+            let points = query(0, |count| (api.operator_quadrature_points)(handle, count))?;
+            let each = points
+                .checked_mul(components)
+                .ok_or_else(|| error!(SizeOverflow, "an element's linearisation is too large"))?;
+            let len = checked_size("the size of the linearisation", &[elements as usize, each as usize])? as isize;
+            let create = |own| {
+                (api.restriction_create_strided)(ceed, elements, points, components, len, &[1, points, each], own)
+            };
+            return Ok((query(Handle::NULL, create)?, len));
+        };
+        let count = query(0, |count| (api.restriction_points)(points, count))?;
+        // The offsets may index more points than they list.
+        let indexed = restriction::native(points)?.spec().shape();
+        let len = checked_size("the size of the linearisation", &[indexed.len / indexed.components, values])? as isize;
+        let (host, copy) = (Memory::Host as c_int, Ownership::Copy as c_int);
+        let mut offsets = query(null_mut(), |offsets| (api.restriction_offsets)(points, host, offsets))?;
+        let own = query(Handle::NULL, |own| {
+            (api.restriction_create_at_points)(ceed, elements, count, components, len, host, copy, offsets, own)
+        });
+        check((api.restriction_restore_offsets)(points, &mut offsets))?;
+        Ok((own?, len))
+    }
+}
+
+unsafe extern "C" fn create_linearisation<T: Scalar>(
+    handle: CeedOperator,
+    output: *mut CeedVector,
+    restriction: *mut CeedElemRestriction,
+    request: Request,
+) -> c_int {
+    // SAFETY: see the module.
+    unsafe {
+        let status = handle.respond(c"CeedOperatorLinearAssembleQFunction", || {
+            let (own, len) = layout::<T>(handle)?;
+            restriction.write(own);
+            check((api().vector_create)(handle.ceed(), len, output))
+        });
+        if status == 0 { linearise::<T>(handle, *output, *restriction, request) } else { status }
+    }
+}
