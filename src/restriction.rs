@@ -232,6 +232,13 @@ impl Transpose {
     }
 }
 
+/// Clones are equal.
+impl PartialEq for Restriction {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
 impl fmt::Debug for Restriction {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let RestrictionShape { elements, size, components, len } = self.spec().shape();

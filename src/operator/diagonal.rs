@@ -188,9 +188,11 @@ pub(super) fn assemble(parts: &[Arc<Part>], wanted: Wanted, output: &Vector, add
         let slot = &part.diagonals[usize::from(wanted.blocks)][usize::from(wanted.as_libceed)];
         let diagonal = slot.get_or_try(|| Diagonal::new(part, wanted, len))?;
         factorised.push(diagonal.factorised.clone());
-        probed.extend(diagonal.rest.as_ref().map(|rest| rest.terms(output.len())).transpose()?);
+        probed.extend(&diagonal.rest);
     }
     run(&factorised, None, Some(output), adds)?;
-    let _claim = (!probed.is_empty()).then(|| output.claim());
-    probed.iter().try_for_each(|diagonal| output.axpy(1.0, diagonal))
+    probed.iter().try_for_each(|rest| {
+        let (terms, _claim) = (rest.terms(output.len())?, output.claim());
+        output.axpy(1.0, &terms)
+    })
 }

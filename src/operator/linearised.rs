@@ -42,12 +42,7 @@ pub(super) fn active_entries(part: &Part) -> [Vec<Entry>; 2] {
 
 /// Writes the function's matrix at each point through the restriction.
 pub(super) fn linearise(part: &Part, restriction: &Restriction, output: &Vector) -> Result<()> {
-    let mut latest = part.linearisation.lock();
-    let table = match latest.as_ref().filter(|(known, _)| Arc::ptr_eq(known.spec(), restriction.spec())) {
-        Some((_, table)) => table.clone(),
-        None => latest.insert((restriction.clone(), Arc::new(table(part, restriction)?))).1.clone(),
-    };
-    drop(latest);
+    let table = part.linearisations.get(&part.function.context, restriction.clone(), |own| table(part, own))?;
     run(&[table], None, Some(output), false)
 }
 

@@ -12,6 +12,7 @@ mod points;
 mod pointwise;
 mod private_sum;
 mod probing;
+mod recent;
 mod standalone;
 mod sweep;
 mod unfused;

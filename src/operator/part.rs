@@ -10,6 +10,7 @@ use super::diagonal::Diagonal;
 use super::fused::{Fused, PerField, Route, Target, output_ports};
 use super::points::Batches;
 use super::private_sum::PrivateSum;
+use super::recent::Recent;
 use super::sweep::Window;
 use super::unfused::{Unfused, sum_into};
 use crate::error::{Result, ensure, error};
@@ -83,8 +84,7 @@ pub(super) struct Part {
     /// By the flags of `Wanted`.
     pub(super) diagonals: [[OnceLock<Diagonal>; 2]; 2],
     pub(super) assembly: OnceLock<Assembly>,
-    /// For the latest restriction.
-    pub(super) linearisation: Mutex<Option<(Restriction, Arc<Part>)>>,
+    pub(super) linearisations: Recent<Restriction, Part>,
     pub(super) private_sum: PrivateSum,
 }
 
@@ -133,7 +133,7 @@ impl Part {
             columns: None,
             diagonals: Default::default(),
             assembly: OnceLock::new(),
-            linearisation: Mutex::default(),
+            linearisations: Recent::default(),
             private_sum: PrivateSum::default(),
         }
     }

@@ -2,17 +2,16 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
 use super::fused::{Fused, PerField, Route, output_ports};
+use super::recent::Recent;
 use crate::error::{Result, checked_size, ensure, error};
 use crate::function::Function;
 use crate::spec::{Field, FieldMode, RestrictionShape, RestrictionSpec};
 use crate::vector::{Access, Vector};
 
-/// The kernel for the latest number of points.
+/// By the number of points.
 #[derive(Default)]
-pub(crate) struct Pointwise(Mutex<Option<(usize, Arc<Fused>)>>);
+pub(crate) struct Pointwise(Recent<usize, Fused>);
 
 impl Pointwise {
     pub(crate) fn apply(
@@ -65,10 +64,10 @@ impl Pointwise {
     }
 
     pub(crate) fn kernel(&self, function: &Function, points: usize) -> Result<Arc<Fused>> {
-        let mut latest = self.0.lock();
-        if let Some((_, kernel)) = latest.as_ref().filter(|(count, _)| *count == points) {
-            return Ok(kernel.clone());
-        }
+        self.0.get(&function.context, points, |_| Self::build(function, points))
+    }
+
+    fn build(function: &Function, points: usize) -> Result<Fused> {
         let routes = |fields: &[Field]| -> Result<Vec<Route>> {
             let route = |(vector, field): (usize, &Field)| {
                 let shape =
@@ -80,6 +79,6 @@ impl Pointwise {
         };
         let (inputs, outputs) = (routes(&function.signature().inputs)?, routes(&function.signature().outputs)?);
         let kernel = Fused::new(function, [points, 1], &inputs, output_ports(&outputs), None, false)?;
-        Ok(latest.insert((points, Arc::new(kernel.map_err(|reason| error!(Unsupported, "{reason}"))?))).1.clone())
+        kernel.map_err(|reason| error!(Unsupported, "{reason}"))
     }
 }

@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
 use super::diagonal::{Wanted, block_start};
 use super::part::{Group, Part};
@@ -27,11 +27,18 @@ struct Probe {
     rows: Vec<[Restriction; 2]>,
 }
 
+struct Work {
+    /// The element values of the input groups, and of the output groups.
+    values: [Vec<Arc<Vector>>; 2],
+    ones: Vector,
+    picked: Vector,
+    sum: Vector,
+}
+
 pub(super) struct Probing {
     /// The operator with each group's element values as a passive vector, and with its passive outputs set aside.
     local: Arc<Part>,
-    /// Those of the input groups, and of the output groups.
-    values: Mutex<[Vec<Arc<Vector>>; 2]>,
+    work: Mutex<Work>,
     probes: Vec<Probe>,
 }
 
@@ -158,30 +165,32 @@ impl Probing {
             *values = groups.iter().map(&mut localise).collect::<Result<_>>()?;
         }
         let local = Arc::new(Part::new(part.function.clone(), operands, part.domain.clone()));
-        Ok(Some(Self { local, values: Mutex::new(values), probes }))
+        let widest = probes.iter().map(|probe| probe.columns.spec().values()).max();
+        let most = probes.iter().flat_map(|probe| &probe.rows).map(|[rows, _]| rows.spec().values()).max();
+        let [ones, picked, sum] =
+            [widest, most, Some(len)].map(|len| context.vector(part.function.spec.scalar, len.unwrap_or(0)));
+        let work = Work { values, ones: ones?, picked: picked?, sum: sum? };
+        work.ones.fill(1.0).map(|()| Some(Self { local, work: Mutex::new(work), probes }))
     }
 
-    /// The terms, in a new vector of that length.
-    pub(super) fn terms(&self, len: usize) -> Result<Vector> {
-        let (function, values) = (&self.local.function, self.values.lock());
-        let filled = |len: usize, value: f64| {
-            let vector = function.context.vector(function.spec.scalar, len)?;
-            vector.fill(value).map(|()| vector)
-        };
-        let most = self.probes.iter().flat_map(|probe| &probe.rows).map(|[rows, _]| rows.spec().values()).max();
-        let widest = self.probes.iter().map(|probe| probe.columns.spec().values()).max();
-        let (sum, ones, picked) =
-            (filled(len, 0.0)?, filled(widest.unwrap_or(0), 1.0)?, filled(most.unwrap_or(0), 0.0)?);
+    /// Finds the terms, for an output of that length. They stay as they are while the guard lives.
+    pub(super) fn terms(&self, len: usize) -> Result<MappedMutexGuard<'_, Vector>> {
+        let mut work = self.work.lock();
+        if work.sum.len() != len {
+            work.sum = work.sum.context().vector(work.sum.scalar(), len)?;
+        }
+        let Work { values, ones, picked, sum } = &*work;
+        sum.fill(0.0)?;
         for Probe { source, columns, rows } in &self.probes {
             let source = &values[0][*source];
-            columns.scatter(LAYOUT, &ones, source)?;
+            columns.scatter(LAYOUT, ones, source)?;
             // The source must be zero again even if the function fails.
             run(std::slice::from_ref(&self.local), None, None, false).and(source.fill(0.0))?;
             for ([rows, entries], result) in rows.iter().zip(&values[1]) {
-                rows.gather(LAYOUT, result, &picked)?;
-                entries.scatter_add(LAYOUT, &picked, &sum)?;
+                rows.gather(LAYOUT, result, picked)?;
+                entries.scatter_add(LAYOUT, picked, sum)?;
             }
         }
-        Ok(sum)
+        Ok(MutexGuard::map(work, |work| &mut work.sum))
     }
 }

@@ -1,9 +1,6 @@
 //! A dense basis alone, or a basis at arbitrary points: an operator whose function copies, swept over the components.
 
-use std::sync::Arc;
-
-use parking_lot::Mutex;
-
+use super::recent::Recent;
 use super::sweep::{Sweep, Window};
 use super::{Operand, Operator, Points};
 use crate::backend::BasisKernel;
@@ -42,14 +39,14 @@ pub(crate) struct Standalone {
     basis: Basis,
     components: usize,
     task: BasisTask,
-    latest: Mutex<Option<(Extent, Arc<Sweep>)>>,
+    sweeps: Recent<Extent, Sweep>,
 }
 
 impl Standalone {
     pub(crate) fn new(basis: &Basis, task: BasisTask) -> Self {
         let (spec, context) = (basis.spec(), basis.context());
         let basis = context.basis(BasisSpec::with_components(spec.clone(), 1));
-        Self { basis, components: spec.shape().components, task, latest: Mutex::default() }
+        Self { basis, components: spec.shape().components, task, sweeps: Recent::default() }
     }
 
     fn build(&self, extent: &Extent) -> Result<Sweep> {
@@ -109,12 +106,7 @@ impl Standalone {
         output: *mut u8,
         output_len: usize,
     ) -> Result<()> {
-        let mut latest = self.latest.lock();
-        let sweep = match latest.as_ref().filter(|(known, _)| *known == extent) {
-            Some((_, sweep)) => sweep.clone(),
-            None => self.build(&extent).map(|sweep| latest.insert((extent, Arc::new(sweep))).1.clone())?,
-        };
-        drop(latest);
+        let sweep = self.sweeps.get(self.basis.context(), extent, |extent| self.build(extent))?;
         let [nodes, points] =
             if self.task.transposed { [output, input.cast_mut()] } else { [input.cast_mut(), output] };
         // SAFETY: the caller's promise, and the components' entries are disjoint.

@@ -102,7 +102,7 @@ static void bad_input(void) {
   FAILS(SUMFACT(basis_apply)((sumfact_basis *)x, SUMFACT_INTERP, LAYOUT, 1, x, y), INVALID_HANDLE, "is a vector");
   FAILS(SUMFACT(basis_apply)(basis, SUMFACT_INTERP, LAYOUT, 1, gone, y), INVALID_HANDLE, "destroyed");
   FAILS(SUMFACT(basis_apply)(basis, SUMFACT_INTERP, LAYOUT, 1, x, (sumfact_vector *)&array), INVALID_HANDLE, "output");
-  FAILS(SUMFACT(basis_apply)(basis, SUMFACT_INTERP | 4, LAYOUT, 1, x, y), UNKNOWN_FLAG, "0x5");
+  FAILS(SUMFACT(basis_apply)(basis, SUMFACT_INTERP | 32, LAYOUT, 1, x, y), UNKNOWN_FLAG, "0x21");
   FAILS(SUMFACT(basis_apply)(basis, SUMFACT_INTERP, 3, 1, x, y), UNKNOWN_FLAG, "layout is 3");
   FAILS(SUMFACT(basis_apply)(basis, SUMFACT_INTERP, LAYOUT, 1, NULL, y), NULL_ARGUMENT, "input");
   FAILS(SUMFACT(basis_apply)(basis, SUMFACT_INTERP, LAYOUT, 2, x, y), LENGTH, "output has 3");

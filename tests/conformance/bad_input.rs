@@ -25,7 +25,7 @@ fn refused_applications_change_nothing(subject: &Subject) {
     let with_task = |task| basis.apply(task, 1, Some(&input), &output);
     let with_input = |input| basis.apply(INTERP, 1, Some(&input), &output);
 
-    refused(with_task(BasisTask::forward(Modes::from_bits_retain(5))), UnknownFlag, "0x5");
+    refused(with_task(BasisTask::forward(Modes::from_bits_retain(33))), UnknownFlag, "0x21");
     refused(with_task(BasisTask::forward(Modes::empty())), InvalidArgument, "empty");
     refused(with_task(BasisTask::transposed(Modes::WEIGHT)), InvalidArgument, "no transpose");
     refused(with_task(BasisTask::forward(Modes::WEIGHT)), InvalidArgument, "takes none");

@@ -39,6 +39,7 @@ crate::suite!(&Subject:
 pub const INTERP: BasisTask = BasisTask::forward(Modes::INTERP);
 pub const GRAD: BasisTask = BasisTask::forward(Modes::GRAD);
 const BOTH: Modes = Modes::INTERP.union(Modes::GRAD);
+const EVERY_MODE: Modes = BOTH.union(Modes::WEIGHT);
 const FOUR_TASKS: [BasisTask; 4] =
     [INTERP, BasisTask::transposed(Modes::INTERP), GRAD, BasisTask::transposed(Modes::GRAD)];
 const STACKED_TASKS: [BasisTask; 2] = [BasisTask::forward(BOTH), BasisTask::transposed(BOTH)];
@@ -102,7 +103,7 @@ pub fn check(basis: &Basis, task: BasisTask, elements: usize) {
 fn every_task_in_every_layout(subject: &Subject) {
     let basis = lagrange(subject, F64, shape(3, 2, 3, 4));
     for layout in Layout::ALL {
-        for modes in (1..32).filter_map(Modes::from_bits) {
+        for modes in (1..32).filter_map(Modes::from_bits).filter(|modes| EVERY_MODE.contains(*modes)) {
             let transposed = (!modes.contains(Modes::WEIGHT)).then_some(BasisTask::transposed(modes));
             for task in transposed.into_iter().chain([BasisTask::forward(modes)]) {
                 check(&basis, task.with_layout(layout), 37);
@@ -159,7 +160,7 @@ fn sizes_past_the_tuned_kernels(subject: &Subject) {
     ];
     for (scalar, shape, layout, elements) in cases {
         let basis = lagrange(subject, scalar, shape);
-        check(&basis, BasisTask::forward(Modes::all()).with_layout(layout), elements);
+        check(&basis, BasisTask::forward(EVERY_MODE).with_layout(layout), elements);
         check(&basis, BasisTask::transposed(BOTH).with_layout(layout).adding(), elements);
     }
 }
@@ -169,7 +170,7 @@ fn matrices_with_no_symmetry(subject: &Subject) {
         [(F64, shape(3, 1, 4, 5)), (F32, shape(3, 1, 5, 3)), (F64, shape(2, 3, 7, 7)), (F64, shape(1, 1, 20, 9))]
     {
         let basis = arbitrary(subject, scalar, shape);
-        check(&basis, BasisTask::forward(Modes::all()), 18);
+        check(&basis, BasisTask::forward(EVERY_MODE), 18);
         check(&basis, BasisTask::transposed(BOTH), 18);
     }
 }

@@ -1,8 +1,10 @@
 //! One suite for every backend. A test's name starts with its backend, so `-- cuda::` runs the suite on the GPU.
 
+mod assembly;
 mod bad_input;
 mod basis;
 mod data;
+mod dense;
 mod device;
 mod emulated;
 #[path = "../emulator/mod.rs"]
@@ -12,6 +14,7 @@ mod hip_driver;
 mod host;
 mod model;
 mod operator;
+mod points;
 mod problem;
 mod reference;
 mod restriction;
@@ -137,6 +140,9 @@ fn main() {
             (function::TESTS, true),
             (operator::TESTS, true),
             (model::TESTS, true),
+            (dense::TESTS, true),
+            (points::TESTS, true),
+            (assembly::TESTS, true),
             (device::TESTS, processor != Processor::Cpu),
             (device::large::TESTS, processor == Processor::Gpu),
         ];

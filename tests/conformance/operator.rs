@@ -42,12 +42,12 @@ fn simple(mode: FieldMode, dim: usize, components: usize, [p, q]: [usize; 2], el
 }
 
 /// Values and gradients, in and out.
-fn helmholtz(dim: usize, components: usize, [p, q]: [usize; 2], elements: usize) -> Case {
+pub fn helmholtz(dim: usize, components: usize, [p, q]: [usize; 2], elements: usize) -> Case {
     let [u, du] = [Interp, Grad].map(|mode| Field::active(mode, components, p));
     Case::new(dim, q, elements, &[u, du, Field::data(2)], &[du, u])
 }
 
-fn check_fused(context: &Context, case: &Case) -> (Problem, Operator) {
+pub fn check_fused(context: &Context, case: &Case) -> (Problem, Operator) {
     let problem = case.on(context);
     let operator = problem.builder.clone().build().unwrap();
     problem.check(&operator);
@@ -194,6 +194,8 @@ fn random_operators(subject: &Subject) {
         [Nodes::Interlaced, Nodes::Blocked, Nodes::Repeated, Nodes::Own, Nodes::OwnInterleaved, Nodes::Constant];
     let field = (0..3usize, 1..=3usize, 1..=5usize, 0..kinds.len(), any::<bool>()).prop_map(
         move |(mode, components, p, nodes, is_active)| Field {
+            family: None,
+            oriented: crate::problem::Oriented::No,
             mode: [FieldMode::None, Interp, Grad][mode],
             components,
             p,
@@ -251,7 +253,7 @@ fn composites(subject: &Subject) {
     problems[0].assert_close(&y, &total(&Problem::diagonal, 7.0), "a composite's diagonal");
 }
 
-fn check_diagonal(subject: &Subject, case: &Case) {
+pub fn check_diagonal(subject: &Subject, case: &Case) {
     let problem = case.on(&subject.context);
     let diagonal = poisoned(&subject.context, case.scalar, problem.len);
     problem.builder.clone().build().unwrap().diagonal(&diagonal).unwrap();

@@ -6,12 +6,14 @@ use std::sync::Arc;
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 use rand::seq::index::sample;
+use sumfact::FieldMode::{Curl, Div, Grad};
 use sumfact::{
-    Basis, BasisShape, BasisSpec, Context, FieldMode, Number, Operand, Operator, OperatorBuilder, Physics, Point,
-    Quadrature, RestrictionShape, RestrictionSpec, ScalarType, Signature, Vector,
+    Basis, BasisShape, BasisSpec, Context, DenseShape, Family, FieldMode, Number, Operand, Operator, OperatorBuilder,
+    Physics, Point, Points, Quadrature, RestrictionShape, RestrictionSpec, ScalarType, Signature, Vector,
 };
 
 use crate::data::{download, poisoned, random, upload};
+use crate::reference::lagrange_at;
 
 /// How a field's nodes lie in its vector.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -30,26 +32,47 @@ pub enum Nodes {
     OwnInterleaved,
     /// Each element has one value, for all of its nodes.
     Constant,
+    /// At arbitrary points: an element for each point, and the points in reverse.
+    BySlot,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Oriented {
+    No,
+    Signs,
+    Tridiagonal,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Field {
     pub mode: FieldMode,
     pub components: usize,
+    /// The nodes along an axis, or all those of a dense basis.
     pub p: usize,
     pub nodes: Nodes,
     pub is_active: bool,
+    /// That of a dense basis, whose matrices are random.
+    pub family: Option<Family>,
+    pub oriented: Oriented,
 }
 
 impl Field {
     pub const WEIGHT: Self = Self::passive(FieldMode::Weight, 1, 2, Nodes::Own);
 
     pub const fn active(mode: FieldMode, components: usize, p: usize) -> Self {
-        Self { mode, components, p, nodes: Nodes::Interlaced, is_active: true }
+        Self { is_active: true, ..Self::passive(mode, components, p, Nodes::Interlaced) }
     }
 
     pub const fn passive(mode: FieldMode, components: usize, p: usize, nodes: Nodes) -> Self {
-        Self { mode, components, p, nodes, is_active: false }
+        Self { mode, components, p, nodes, is_active: false, family: None, oriented: Oriented::No }
+    }
+
+    pub const fn dense(self, family: Family) -> Self {
+        Self { family: Some(family), ..self }
+    }
+
+    pub const fn oriented(self, oriented: Oriented) -> Self {
+        Self { oriented, ..self }
     }
 
     pub const fn data(components: usize) -> Self {
@@ -66,6 +89,8 @@ pub struct Case {
     pub elements: usize,
     pub inputs: Vec<Field>,
     pub outputs: Vec<Field>,
+    /// Each element's arbitrary points, if the operator is at those.
+    pub counts: Option<Vec<usize>>,
 }
 
 /// Each output is a sum of terms: a constant, times an active value, times a passive one.
@@ -116,7 +141,8 @@ struct Plain {
     field: Field,
     /// `[element][component][node]`
     indices: Vec<usize>,
-    /// The matrix from nodes to `[stacked field][point]`, by its 1D factors.
+    /// `[element][node][diagonal]`, or empty.
+    orientation: Vec<i8>,
     basis: Option<BasisSpec>,
     values: Vec<f64>,
     vector: Option<Arc<Vector>>,
@@ -130,6 +156,8 @@ pub struct Problem {
     context: Context,
     mixer: Mixer,
     fields: Vec<Plain>,
+    /// `[element][axis][point]`
+    coordinates: Vec<f64>,
 }
 
 impl Case {
@@ -142,19 +170,78 @@ impl Case {
             elements,
             inputs: inputs.to_vec(),
             outputs: outputs.to_vec(),
+            counts: None,
         }
     }
 
+    pub fn at_points(self, counts: &[usize]) -> Self {
+        Self { elements: counts.len(), counts: Some(counts.to_vec()), ..self }
+    }
+
+    /// The most that an element has.
     fn points(&self) -> usize {
-        self.q.pow(self.dim as u32)
+        self.counts
+            .as_ref()
+            .map_or(self.q.pow(self.dim as u32), |counts| counts.iter().fold(1, |most, &count| count.max(most)))
+    }
+
+    /// Every point, as its element and its number there.
+    fn slots(&self) -> Vec<(usize, usize)> {
+        let count = |element: usize| self.counts.as_ref().map_or(self.points(), |counts| counts[element]);
+        (0..self.elements).flat_map(|element| (0..count(element)).map(move |point| (element, point))).collect()
     }
 
     fn nodes(&self, field: &Field) -> usize {
-        if field.mode == FieldMode::None { self.points() } else { field.p.pow(self.dim as u32) }
+        match (field.mode, field.family) {
+            (FieldMode::None, _) => self.points(),
+            (_, Some(_)) => field.p,
+            (_, None) => field.p.pow(self.dim as u32),
+        }
+    }
+
+    fn stacked(&self, mode: FieldMode, family: Option<Family>) -> usize {
+        match (mode, family) {
+            (Grad, _) | (FieldMode::Interp, Some(Family::Hdiv | Family::Hcurl)) => self.dim,
+            (Curl, _) if self.dim == 3 => 3,
+            _ => 1,
+        }
     }
 
     fn size(&self, field: &Field) -> usize {
-        field.components * if field.mode == FieldMode::Grad { self.dim } else { 1 }
+        field.components * self.stacked(field.mode, field.family)
+    }
+
+    pub fn basis(&self, field: &Field) -> BasisSpec {
+        let (dim, components, points) = (self.dim, field.components, self.points());
+        let Some(family) = field.family else {
+            return BasisSpec::lagrange(
+                self.scalar,
+                BasisShape { dim, components, p: field.p, q: self.q },
+                self.quadrature,
+            )
+            .unwrap();
+        };
+        let matrix = |mode| self.stacked(mode, field.family) * points * field.p;
+        let lengths = [matrix(FieldMode::Interp), matrix([Grad, Div, Curl][family as usize]), dim * points, points];
+        let ([a, b, c, d], shape) = (
+            [0, 1, 2, 3].map(|array| random(array as u64, lengths[array])),
+            DenseShape { dim, components, nodes: field.p, points },
+        );
+        let single = |values: &[f64]| values.iter().map(|&value| value as f32).collect::<Vec<_>>();
+        match self.scalar {
+            ScalarType::F32 => BasisSpec::dense(family, shape, &single(&a), &single(&b), &single(&c), &single(&d)),
+            _ => BasisSpec::dense(family, shape, &a, &b, &c, &d),
+        }
+        .unwrap()
+    }
+
+    fn orientation(&self, field: &Field) -> Vec<i8> {
+        let factor = |(index, draw): (usize, f64)| match field.oriented {
+            Oriented::Signs => i8::from(index % 3 == 1) * draw.signum() as i8,
+            _ => (2.4 * draw) as i8,
+        };
+        let len = if field.oriented == Oriented::No { 0 } else { 3 * self.elements * self.nodes(field) };
+        random(7, len).into_iter().enumerate().map(factor).collect()
     }
 
     /// The restriction, and its indices.
@@ -167,6 +254,17 @@ impl Case {
             Nodes::Own => [1, size, size * components],
             Nodes::OwnInterleaved => [elements, size * elements, 1],
             Nodes::Constant => [0, 1, components],
+            Nodes::BySlot => {
+                let slots = self.slots();
+                let offset = |slot: usize| (slots.len() - 1 - slot) * components;
+                let mut indices = vec![0; elements * components * size];
+                for (slot, (e, n)) in slots.iter().enumerate() {
+                    (0..components).for_each(|c| indices[(e * components + c) * size + n] = offset(slot) + c);
+                }
+                let offsets: Vec<u32> = (0..slots.len()).map(|slot| offset(slot) as u32).collect();
+                let shape = RestrictionShape { elements: slots.len(), size: 1, ..shape };
+                return (RestrictionSpec::offsets(shape, 1, offsets).unwrap(), indices);
+            }
             _ => {
                 let (mut rng, (spacing, stride)) = (
                     StdRng::seed_from_u64(9),
@@ -197,7 +295,7 @@ impl Case {
     }
 
     fn len(&self, field: &Field) -> usize {
-        let elements = if matches!(field.nodes, Nodes::Own | Nodes::OwnInterleaved) {
+        let elements = if matches!(field.nodes, Nodes::Own | Nodes::OwnInterleaved | Nodes::BySlot) {
             self.elements
         } else {
             self.elements.div_ceil(2) + 1
@@ -222,14 +320,24 @@ impl Case {
                 signature = signature.output(&name, size, field.mode);
                 mixer.output_sizes.push(size);
             }
-            let key =
-                Field { mode: if field.mode == FieldMode::Grad { FieldMode::Interp } else { field.mode }, ..field };
+            let key = Field {
+                mode: if let Grad | Div | Curl = field.mode { FieldMode::Interp } else { field.mode },
+                ..field
+            };
             let (restriction, indices, basis): (_, Vec<usize>, Option<Basis>) =
                 (spaces.entry(key).or_insert_with(|| {
                     let (spec, indices) = self.restriction(&field, own_len);
-                    let shape = BasisShape { dim: self.dim, components: field.components, p: field.p, q: self.q };
-                    let basis = (field.mode != FieldMode::None)
-                        .then(|| context.lagrange_basis(self.scalar, shape, self.quadrature).unwrap());
+                    let (basis, rows) = (
+                        (field.mode != FieldMode::None).then(|| context.basis(self.basis(&field))),
+                        self.orientation(&field),
+                    );
+                    let spec = match field.oriented {
+                        Oriented::No => spec,
+                        Oriented::Signs => {
+                            spec.oriented(&rows.chunks(3).map(|row| row[1] < 0).collect::<Vec<_>>()).unwrap()
+                        }
+                        Oriented::Tridiagonal => spec.curl_oriented(&rows).unwrap(),
+                    };
                     (context.restriction(spec).unwrap(), indices, basis)
                 }))
                 .clone();
@@ -239,6 +347,7 @@ impl Case {
             fields.push(Plain {
                 field,
                 indices,
+                orientation: self.orientation(&field),
                 basis: basis.as_ref().map(|basis| basis.spec().clone()),
                 values,
                 vector: vector.clone(),
@@ -249,89 +358,155 @@ impl Case {
             ));
         }
         let function = context.physics(self.scalar, signature, mixer.clone()).unwrap();
-        let builder = operands
+        let mut builder = operands
             .into_iter()
             .fold(Operator::builder(&function), |builder, (name, operand)| builder.field(&name, operand));
-        Problem { case: self.clone(), builder, len, context: context.clone(), mixer, fields }
-    }
-}
-
-/// The dense matrix of a field's basis, as `[stacked field][point][node]`. Weights are one column.
-fn dense(case: &Case, Plain { field, basis, .. }: &Plain) -> Vec<Vec<Vec<f64>>> {
-    let (digit, nodes) =
-        (|index: usize, base: usize, axis: usize| index / base.pow(axis as u32) % base, case.nodes(field));
-    let entry = |derivative: Option<usize>, point: usize, node: usize| match (field.mode, basis) {
-        (FieldMode::Weight, Some(basis)) => {
-            (0..case.dim).map(|axis| basis.weights()[digit(point, case.q, axis)]).product()
+        let coordinates = random(5, self.elements * self.dim * self.points());
+        if let Some(counts) = &self.counts {
+            let places = context
+                .restriction(RestrictionSpec::contiguous(self.elements, self.points(), self.dim).unwrap())
+                .unwrap();
+            let vector = Arc::new(upload(context, self.scalar, &coordinates));
+            builder = builder.at_points(&Points::new(counts).unwrap(), Operand::passive(&places, &vector));
         }
-        (_, Some(basis)) => (0..case.dim)
-            .map(|axis| {
-                (if derivative == Some(axis) { basis.grad() } else { basis.interp() })
-                    [digit(point, case.q, axis) * field.p + digit(node, field.p, axis)]
-            })
-            .product(),
-        (_, None) => f64::from(point == node),
-    };
-    let derivatives: Vec<Option<usize>> =
-        if field.mode == FieldMode::Grad { (0..case.dim).map(Some).collect() } else { vec![None] };
-    derivatives
-        .into_iter()
-        .map(|axis| (0..case.points()).map(|point| (0..nodes).map(|node| entry(axis, point, node)).collect()).collect())
-        .collect()
+        Problem { case: self.clone(), builder, len, context: context.clone(), mixer, fields, coordinates }
+    }
 }
 
 impl Problem {
+    /// What each of an element's own nodes adds to one stacked field at a point. A weight is the first entry.
+    fn basis_row(
+        &self,
+        Plain { field, basis, .. }: &Plain,
+        stacked: usize,
+        (element, point): (usize, usize),
+    ) -> Vec<f64> {
+        let (case, digit) = (&self.case, |index: usize, base: usize, axis: usize| index / base.pow(axis as u32) % base);
+        let Some(basis) = basis else { return (0..case.points()).map(|node| f64::from(node == point)).collect() };
+        let matrix = |is_derivative: bool| if is_derivative { basis.grad() } else { basis.interp() };
+        let along = |axis: usize| {
+            let is_derivative = field.mode == Grad && stacked == axis;
+            match case.counts {
+                Some(_) => lagrange_at(
+                    field.p,
+                    self.coordinates[(element * case.dim + axis) * case.points() + point],
+                    is_derivative,
+                ),
+                None => matrix(is_derivative)[digit(point, case.q, axis) * field.p..][..field.p].to_vec(),
+            }
+        };
+        match (field.mode, field.family) {
+            (FieldMode::Weight, _) if case.counts.is_some() => vec![1.0],
+            (FieldMode::Weight, Some(_)) => vec![basis.weights()[point]],
+            (FieldMode::Weight, None) => {
+                vec![(0..case.dim).map(|axis| basis.weights()[digit(point, case.q, axis)]).product()]
+            }
+            (mode, Some(_)) => {
+                matrix(mode != FieldMode::Interp)[(stacked * case.points() + point) * field.p..][..field.p].to_vec()
+            }
+            (_, None) => (0..case.dim)
+                .rev()
+                .map(along)
+                .fold(vec![1.0], |outer, inner| outer.iter().flat_map(|a| inner.iter().map(move |b| a * b)).collect()),
+        }
+    }
+
+    /// For each value of a field at a point, its terms: a factor and an entry of the vector.
+    fn terms(
+        &self,
+        plain @ Plain { field, indices, orientation, .. }: &Plain,
+        at: (usize, usize),
+    ) -> Vec<Vec<(f64, usize)>> {
+        let (nodes, mut terms) = (self.case.nodes(field), Vec::new());
+        for stacked in 0..self.case.size(field) / field.components {
+            let mut row = self.basis_row(plain, stacked, at);
+            if !orientation.is_empty() {
+                let factor =
+                    |own: usize, node: usize| f64::from(orientation[3 * (at.0 * nodes + own) + node + 1 - own]);
+                row = (0..nodes)
+                    .map(|node| (node.max(1) - 1..nodes.min(node + 2)).map(|own| row[own] * factor(own, node)).sum())
+                    .collect();
+            }
+            let of_component = |component: usize| {
+                row.iter()
+                    .copied()
+                    .zip(indices[(at.0 * field.components + component) * nodes..].iter().copied())
+                    .collect()
+            };
+            terms.extend((0..field.components).map(of_component));
+        }
+        terms
+    }
+
+    /// Each input's values at a point, given the terms of all fields there.
+    fn inputs(&self, terms: &[Vec<Vec<(f64, usize)>>], x: &[f64]) -> Vec<Vec<f64>> {
+        let of_field = |(plain, terms): (&Plain, &Vec<Vec<(f64, usize)>>)| match plain.field {
+            Field { mode: FieldMode::Weight, .. } => vec![terms[0][0].0],
+            Field { is_active, .. } => {
+                let values = if is_active { x } else { &plain.values };
+                terms.iter().map(|terms| terms.iter().map(|&(factor, at)| factor * values[at]).sum()).collect()
+            }
+        };
+        self.fields.iter().zip(terms).take(self.case.inputs.len()).map(of_field).collect()
+    }
+
+    /// Each output value, after its field and its index there.
+    fn outputs(&self, inputs: &[Vec<f64>]) -> impl Iterator<Item = ((usize, usize), f64)> {
+        let term = |(constant, factors): (f64, [Option<(usize, usize)>; 2])| {
+            constant * factors.iter().flatten().map(|&(field, index)| inputs[field][index]).product::<f64>()
+        };
+        self.mixer.outputs().map(move |(number, place)| (place, self.mixer.terms(number).map(term).sum()))
+    }
+
     /// The active output, and then each output field's own vector, for each of several active inputs.
     fn reference(&self, inputs: &[Vec<f64>]) -> Vec<Vec<Vec<f64>>> {
         let (case, count) = (&self.case, self.case.inputs.len());
-        let matrices: Vec<_> = self.fields.iter().map(|plain| dense(case, plain)).collect();
-        let row = |field: usize, index: usize, element: usize, point: usize| {
-            let (Plain { field: own, indices, .. }, nodes) =
-                (&self.fields[field], case.nodes(&self.fields[field].field));
-            matrices[field][index / own.components][point]
-                .iter()
-                .zip(&indices[(element * own.components + index % own.components) * nodes..])
-        };
-        let apply = |x: &Vec<f64>| {
-            let mut results: Vec<Vec<f64>> = [self.len]
-                .into_iter()
-                .chain(self.fields[count..].iter().map(|plain| plain.values.len()))
-                .map(|len| vec![0.0; len])
-                .collect();
-            for (element, point) in
-                (0..case.elements).flat_map(|element| (0..case.points()).map(move |point| (element, point)))
-            {
-                let value = |field: usize, index: usize| match self.fields[field].field {
-                    Field { mode: FieldMode::Weight, .. } => matrices[field][0][point][0],
-                    Field { is_active, .. } => {
-                        let values = if is_active { x } else { &self.fields[field].values };
-                        row(field, index, element, point).map(|(entry, &at)| entry * values[at]).sum()
-                    }
-                };
-                let values: Vec<Vec<f64>> = (0..count)
-                    .map(|field| (0..case.size(&case.inputs[field])).map(|index| value(field, index)).collect())
-                    .collect();
-                for (number, (field, index)) in self.mixer.outputs() {
-                    let term = |(constant, factors): (f64, [Option<(usize, usize)>; 2])| {
-                        constant * factors.iter().flatten().map(|&(field, index)| values[field][index]).product::<f64>()
-                    };
-                    let (sum, result) = (
-                        self.mixer.terms(number).map(term).sum::<f64>(),
-                        &mut results[if case.outputs[field].is_active { 0 } else { 1 + field }],
-                    );
-                    row(count + field, index, element, point).for_each(|(entry, &at)| result[at] += entry * sum);
+        let lengths = [self.len].into_iter().chain(self.fields[count..].iter().map(|plain| plain.values.len()));
+        let mut results = vec![lengths.map(|len| vec![0.0; len]).collect::<Vec<_>>(); inputs.len()];
+        for at in case.slots() {
+            let terms: Vec<_> = self.fields.iter().map(|plain| self.terms(plain, at)).collect();
+            for (x, results) in inputs.iter().zip(&mut results) {
+                for ((field, index), value) in self.outputs(&self.inputs(&terms, x)) {
+                    let result = &mut results[if case.outputs[field].is_active { 0 } else { 1 + field }];
+                    terms[count + field][index].iter().for_each(|&(factor, at)| result[at] += factor * value);
                 }
             }
-            results
-        };
-        inputs.iter().map(apply).collect()
+        }
+        results
     }
 
-    /// The diagonal of the assembled matrix.
-    pub fn diagonal(&self) -> Vec<f64> {
+    /// The assembled matrix, by columns.
+    pub fn matrix(&self) -> Vec<Vec<f64>> {
         let units: Vec<Vec<f64>> =
             (0..self.len).map(|column| (0..self.len).map(|row| f64::from(row == column)).collect()).collect();
-        self.reference(&units).iter().enumerate().map(|(column, results)| results[0][column]).collect()
+        self.reference(&units).into_iter().map(|mut results| results.swap_remove(0)).collect()
+    }
+
+    pub fn diagonal(&self) -> Vec<f64> {
+        self.matrix().iter().enumerate().map(|(index, column)| column[index]).collect()
+    }
+
+    /// The function's matrix at each point, as `[point][active input value][active output value]`.
+    pub fn linearisation(&self) -> Vec<f64> {
+        let mut entries = Vec::new();
+        for at in self.case.slots() {
+            let terms: Vec<_> = self.fields.iter().map(|plain| self.terms(plain, at)).collect();
+            for &(field, index) in &self.mixer.inputs[0] {
+                let mut inputs = self.inputs(&terms, &vec![0.0; self.len]);
+                inputs[field][index] = 1.0;
+                entries.extend(
+                    self.outputs(&inputs)
+                        .filter(|((field, _), _)| self.case.outputs[*field].is_active)
+                        .map(|(_, value)| value),
+                );
+            }
+        }
+        entries
+    }
+
+    /// The passive outputs as they are now.
+    pub fn passive_outputs(&self) -> Vec<Vec<f64>> {
+        self.fields[self.case.inputs.len()..].iter().filter_map(|plain| plain.vector.as_deref()).map(download).collect()
     }
 
     pub fn result(&self, x: &[f64]) -> Vec<f64> {
@@ -340,9 +515,15 @@ impl Problem {
 
     #[track_caller]
     pub fn assert_close(&self, vector: &Vector, expected: &[f64], what: &str) {
+        self.assert_values_close(&download(vector), expected, what);
+    }
+
+    #[track_caller]
+    pub fn assert_values_close(&self, values: &[f64], expected: &[f64], what: &str) {
+        assert!(values.len() >= expected.len(), "{what} of {:?} is too short", self.case);
         let tolerance =
             500.0 * self.case.scalar.epsilon() * expected.iter().fold(1.0, |largest, value| value.abs().max(largest));
-        for (index, (value, expected)) in download(vector).into_iter().zip(expected).enumerate() {
+        for (index, (value, expected)) in values.iter().zip(expected).enumerate() {
             assert!(
                 (value - expected).abs() <= tolerance,
                 "{what} of {:?}: entry {index} is {value}, not {expected}",

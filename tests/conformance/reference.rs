@@ -1,6 +1,22 @@
 //! A basis as a dense matrix, an entry at a time. It shares no code with the product.
 
-use sumfact::{BasisShape, BasisSpec, BasisTask, Layout, Modes};
+use sumfact::{BasisKind, BasisShape, BasisSpec, BasisTask, Layout, Modes, Quadrature, ScalarType};
+
+/// The Lagrange polynomials on that many Gauss-Lobatto nodes, or their derivatives, by the product formula.
+pub fn lagrange_at(count: usize, x: f64, is_derivative: bool) -> Vec<f64> {
+    let shape = BasisShape { dim: 1, components: 1, p: 1, q: count };
+    let nodes = BasisSpec::lagrange(ScalarType::F64, shape, Quadrature::GaussLobatto).unwrap().points().to_vec();
+    let product = |own: usize, skipped: usize| -> f64 {
+        (0..count)
+            .filter(|&other| other != own && other != skipped)
+            .map(|other| (x - nodes[other]) / (nodes[own] - nodes[other]))
+            .product()
+    };
+    let slope = |own: usize| {
+        (0..count).filter(|&other| other != own).map(|other| product(own, other) / (nodes[own] - nodes[other])).sum()
+    };
+    (0..count).map(|own| if is_derivative { slope(own) } else { product(own, own) }).collect()
+}
 
 pub struct Dense<'a> {
     spec: &'a BasisSpec,
@@ -8,19 +24,24 @@ pub struct Dense<'a> {
     elements: usize,
     nodes: usize,
     points: usize,
-    /// For each stacked field, the axis that it differentiates along.
-    fields: Vec<Option<usize>>,
+    /// For each stacked field, whether it is a derivative, and its number among its kind.
+    fields: Vec<(bool, usize)>,
 }
 
 impl<'a> Dense<'a> {
     pub fn new(spec: &'a BasisSpec, task: BasisTask, elements: usize) -> Self {
         let BasisShape { dim, p, q, .. } = spec.shape();
+        let counts = if spec.kind() == BasisKind::Tensor {
+            [1, dim]
+        } else {
+            [spec.interp(), spec.grad()].map(|all| all.len() / (p * q))
+        };
         let mut fields = Vec::new();
         if task.modes.contains(Modes::INTERP) {
-            fields.push(None);
+            fields.extend((0..counts[0]).map(|number| (false, number)));
         }
-        if task.modes.contains(Modes::GRAD) {
-            fields.extend((0..dim).map(Some));
+        if task.modes.intersects(Modes::GRAD | Modes::DIV | Modes::CURL) {
+            fields.extend((0..counts[1]).map(|number| (true, number)));
         }
         Self { spec, task, elements, nodes: p.pow(dim as u32), points: q.pow(dim as u32), fields }
     }
@@ -54,8 +75,12 @@ impl<'a> Dense<'a> {
         let BasisShape { dim, p, q, .. } = self.spec.shape();
         let (mut entry, mut scale) = (1.0, 1.0);
         for axis in 0..dim {
-            let matrix = if self.fields[field] == Some(axis) { self.spec.grad() } else { self.spec.interp() };
-            let row = &matrix[point % q * p..][..p];
+            let (is_derivative, first) = match (self.spec.kind(), self.fields[field]) {
+                (BasisKind::Tensor, own) => (own == (true, axis), 0),
+                (_, (is_derivative, number)) => (is_derivative, number * q),
+            };
+            let row =
+                &(if is_derivative { self.spec.grad() } else { self.spec.interp() })[(first + point % q) * p..][..p];
             entry *= row[node % p];
             scale *= row[node % p].abs() + (row[0].abs() + row[p / 2].abs() + row[p - 1].abs() + 1.0) / p as f64;
             (point, node) = (point / q, node / p);

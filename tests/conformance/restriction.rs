@@ -9,7 +9,7 @@ use sumfact::{Layout, RestrictionShape, RestrictionSpec};
 use crate::Subject;
 use crate::data::{REALS, download, poisoned, random, refused, upload};
 
-crate::suite!(&Subject: every_kind_in_every_layout, mistakes);
+crate::suite!(&Subject: every_kind_in_every_layout, orientations_in_every_form, mistakes);
 
 fn every_kind_in_every_layout(subject: &Subject) {
     let (context, elements, size, components) = (&subject.context, subject.scaled(30_011, 61), 5, 3);
@@ -69,6 +69,49 @@ fn every_kind_in_every_layout(subject: &Subject) {
     }
 }
 
+fn orientations_in_every_form(subject: &Subject) {
+    let (context, elements, size) = (&subject.context, subject.scaled(20_011, 61), 4);
+    let shape = RestrictionShape { elements, size, components: 2, len: 2 * elements * size };
+    let mut rng = StdRng::seed_from_u64(2);
+    let rows: Vec<i8> = (0..3 * elements * size).map(|_| rng.random_range(-2..=2)).collect();
+    let signs: Vec<i8> = rows.chunks(3).flat_map(|row| [0, if row[1] < 0 { -1 } else { 1 }, 0]).collect();
+    let shared: Vec<u32> = (0..elements * size).map(|_| 2 * rng.random_range(0..elements as u32)).collect();
+    let distinct: Vec<u32> = (0..(elements * size) as u32).rev().map(|node| 2 * node).collect();
+    for (number, (offsets, rows)) in [(&shared, &rows), (&distinct, &rows), (&shared, &signs)].into_iter().enumerate() {
+        let (plain, layout) = (RestrictionSpec::offsets(shape, 1, &offsets[..]).unwrap(), Layout::ALL[number]);
+        let flips: Vec<bool> = rows.chunks(3).map(|row| row[1] < 0).collect();
+        let given = context
+            .restriction(if number == 2 { plain.oriented(&flips) } else { plain.curl_oriented(rows) }.unwrap())
+            .unwrap();
+        // Small integers add up with no rounding.
+        let values: Vec<f64> = random(3, shape.len).iter().map(|value| (8.0 * value).round()).collect();
+        let strides = layout.node_strides(elements, 2, size);
+        for (form, restriction) in
+            [given.clone(), given.unsigned().unwrap(), given.unoriented().unwrap()].iter().enumerate()
+        {
+            let (mut gathered, mut sums) = (vec![0.0; shape.len], vec![0.0; shape.len]);
+            for (place, other) in (0..elements * size).flat_map(|place| (0..size).map(move |other| (place, other))) {
+                let Some(side) = (other + 1).checked_sub(place % size).filter(|&side| side < 3) else { continue };
+                let factor =
+                    f64::from([rows[3 * place + side], rows[3 * place + side].abs(), i8::from(side == 1)][form]);
+                for component in 0..2 {
+                    let own =
+                        place / size * strides.element + component * strides.component + place % size * strides.entry;
+                    let index = offsets[place / size * size + other] as usize + component;
+                    (gathered[own], sums[index]) =
+                        (gathered[own] + factor * values[index], sums[index] + factor * values[own]);
+                }
+            }
+            let (input, output) =
+                (upload(context, REALS[number % 2], &values), poisoned(context, REALS[number % 2], shape.len));
+            restriction.gather(layout, &input, &output).unwrap();
+            assert!(download(&output) == gathered, "gather {number} in form {form}");
+            restriction.scatter(layout, &input, &output).unwrap();
+            assert!(download(&output) == sums, "scatter {number} in form {form}");
+        }
+    }
+}
+
 fn mistakes(subject: &Subject) {
     let (context, shape) = (&subject.context, RestrictionShape { elements: 2, size: 2, components: 2, len: 6 });
     refused(
@@ -84,6 +127,12 @@ fn mistakes(subject: &Subject) {
         InvalidArgument,
         "components is 0",
     );
+    refused(
+        RestrictionSpec::contiguous(2, 2, 1).unwrap().oriented(&[true; 3]),
+        Length,
+        "flips has 3 entries; expected 4",
+    );
+    refused(RestrictionSpec::contiguous(2, 2, 1).unwrap().curl_oriented(&[1; 4]), Length, "expected 12");
     refused(RestrictionSpec::contiguous(usize::MAX / 4, 2, 2), SizeOverflow, "exceeds");
 
     let restriction = context.restriction(RestrictionSpec::offsets(shape, 3, [0, 1, 1, 2]).unwrap()).unwrap();

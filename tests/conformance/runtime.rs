@@ -15,14 +15,17 @@ use sumfact::{
 
 use crate::basis::{GRAD, INTERP, check};
 use crate::data::{download, refused, shape};
+use crate::dense::both;
 use crate::emulated::{Checking, Emulated, H100};
 use crate::emulator::{Counts, Limits, Machine};
-use crate::problem::{Case, Field};
+use crate::operator::helmholtz;
+use crate::problem::{Case, Field, Oriented};
 
 crate::suite!(&Arc<Machine>:
     values_move_only_when_needed,
     a_warm_call_only_launches,
     a_fused_operator_keeps_no_element_values,
+    warm_assembly_copies_nothing_and_needs_no_scratch,
     a_moving_mesh_compiles_nothing,
     nothing_is_left_on_the_device,
     exhausted_memory_loses_nothing,
@@ -110,6 +113,32 @@ fn a_fused_operator_keeps_no_element_values(machine: &Arc<Machine>) {
     assert_eq!((machine.counts(), count.load(Ordering::Relaxed)), (before, compiled));
     let (vectors, offsets) = (8 * (2 * problem.len + 3000 * 9), 4 * 3000 * 4);
     assert_eq!(machine.bytes_in_use(), vectors + offsets);
+}
+
+fn warm_assembly_copies_nothing_and_needs_no_scratch(machine: &Arc<Machine>) {
+    let context = Emulated::context(machine, Checking, None);
+    let edges = Field::active(FieldMode::Curl, 1, 6).dense(sumfact::Family::Hcurl).oriented(Oriented::Tridiagonal);
+    let cases = [helmholtz(2, 1, [3, 4], 70), both(edges, 3, 2, 70), helmholtz(1, 1, [3, 3], 0).at_points(&[4; 70])];
+    for problem in cases.map(|case| case.on(&context)) {
+        let (operator, x) = (problem.builder.build().unwrap(), context.vector_from(&vec![1.0; problem.len]).unwrap());
+        let [y, values] = [problem.len, operator.entries().unwrap()].map(|len| context.vector(F64, len).unwrap());
+        values.fill(0.0).and_then(|()| operator.apply(&x, &y)).unwrap();
+        let held = machine.bytes_in_use();
+        operator.assemble(&values).unwrap();
+        assert!(machine.bytes_in_use() - held <= 8 * values.len(), "{:?}", problem.case);
+
+        let run = || {
+            operator
+                .apply(&x, &y)
+                .and_then(|()| operator.diagonal(&y))
+                .and_then(|()| operator.assemble(&values))
+                .unwrap()
+        };
+        run();
+        let before = machine.counts();
+        run();
+        assert_eq!(machine.counts(), before, "{:?}", problem.case);
+    }
 }
 
 fn a_moving_mesh_compiles_nothing(machine: &Arc<Machine>) {

@@ -1,0 +1,37 @@
+//! Kernels that depend on a call's sizes.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::context::Context;
+use crate::error::Result;
+
+/// How many are kept, apart from those that a graph has recorded.
+const KEPT: usize = 4;
+
+/// The latest values by their keys, the oldest first, each with whether a graph may replay it.
+pub(crate) struct Recent<K, V>(Mutex<Vec<(K, Arc<V>, bool)>>);
+
+impl<K, V> Default for Recent<K, V> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<K: PartialEq, V> Recent<K, V> {
+    pub(crate) fn get(&self, context: &Context, key: K, make: impl FnOnce(&K) -> Result<V>) -> Result<Arc<V>> {
+        let mut all = self.0.lock();
+        let (key, value, is_recorded) = match all.iter().position(|(other, ..)| *other == key) {
+            Some(index) => all.remove(index),
+            None => make(&key).map(|value| (key, Arc::new(value), false))?,
+        };
+        let is_recorded = is_recorded || context.backend().device().is_some_and(|device| device.is_capturing());
+        all.push((key, value.clone(), is_recorded));
+        let mut unrecorded = (0..all.len()).rev().filter(|&index| !all[index].2);
+        if let Some(oldest) = unrecorded.nth(KEPT) {
+            all.remove(oldest);
+        }
+        Ok(value)
+    }
+}
