@@ -44,7 +44,8 @@ template <bool NATIVE, class T>
 __device__ __forceinline__ void add_atomically(T *target, T value) { atomicAdd(target, value); }
 
 // Loads what no kernel ever writes, so that the load may pass stores.
-__device__ __forceinline__ unsigned load_constant(const unsigned *source) { return __ldg(source); }
+template <class T>
+__device__ __forceinline__ T load_constant(const T *source) { return __ldg(source); }
 
 // Loads what will not be needed again, so that it is the first to leave the caches.
 // Being volatile keeps it behind `await_predecessor`.

@@ -35,7 +35,8 @@ __device__ __forceinline__ void add_atomically(T *target, T value) {
   else safeAtomicAdd(target, value);
 }
 
-__device__ __forceinline__ unsigned load_constant(const unsigned *source) { return *source; }
+template <class T>
+__device__ __forceinline__ T load_constant(const T *source) { return *source; }
 
 // Loads what will not be needed again, so that it is the first to leave the caches.
 template <class T>

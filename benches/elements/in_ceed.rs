@@ -123,17 +123,14 @@ impl<'a, T: Scalar> InCeed<'a, T> {
                 *handle => Handle, shape.elements as c_int => c_int, shape.size as c_int => c_int, shape.components as c_int => c_int,
                 shape.len => usize, strides => *const c_int, own => &mut Handle
             ))));
-            let identity = self.make("QFunction", |own| {
-                ceed!(library, CeedQFunctionCreateIdentity(*handle => Handle, shape.components as c_int => c_int, 0 => c_int, 0 => c_int, own => &mut Handle))
-            });
-            let [no_basis, active] = [ceed.sentinel("CEED_BASIS_NONE")?, ceed.sentinel("CEED_VECTOR_ACTIVE")?];
-            let copy = self.operator(
-                "CeedOperatorCreate",
-                identity,
-                &[(c"input", [from, no_basis, active]), (c"output", [to, no_basis, active])],
-            )?;
-            let (source, target) = (self.vector(shape.len, Some(&problem.data)), self.vector(shape.len, None));
-            ceed!(library, CeedOperatorApply(copy => Handle, source => Handle, target => Handle, ceed.sentinel("CEED_REQUEST_IMMEDIATE")? => Handle));
+            let [source, elements, target] =
+                [Some(&problem.data[..]), None, None].map(|values| self.vector(shape.len, values));
+            ceed!(library, CeedVectorSetValue(target => Handle, T::zero() => T));
+            for (restriction, transposed, input, output) in [(from, 0, source, elements), (to, 1, elements, target)] {
+                ceed!(library, CeedElemRestrictionApply(
+                    restriction => Handle, transposed => c_int, input => Handle, output => Handle, ceed.sentinel("CEED_REQUEST_IMMEDIATE")? => Handle
+                ));
+            }
             Ok([to, target])
         }
     }

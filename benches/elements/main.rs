@@ -101,6 +101,8 @@ fn run<T: Scalar>(options: &Options) -> Outcome {
                 Interface::C(context) => {
                     Box::new(InC::new(*context, Gallery::new(&open(&own)?, problem.mode), &problem, task)?)
                 }
+                // libCEED defines this diagonal by an approximation, which the check would refuse.
+                Interface::Ceed(_) if (task, kind) == (Task::Diagonal, Kind::CurlCurl) => continue,
                 Interface::Ceed(ceed) => Box::new(InCeed::new(ceed, &problem, task)),
             };
             harness.measure(&row, name, &mut *job, &mut baseline)?;

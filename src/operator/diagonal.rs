@@ -94,7 +94,8 @@ impl Draft {
         pairs.dedup();
 
         // Outputs with the very same basis share their contractions.
-        let (mut bases, mut known): (Vec<(Derived, Option<Basis>)>, Vec<(Derived, FieldMode)>) = Default::default();
+        let mut bases: Vec<(Derived, Option<Basis>)> = Vec::new();
+        let mut known: Vec<(Derived, FieldMode)> = Vec::new();
         let first = self.outputs.len();
         for (&(source, (a, own_a)), &(sink, (b, own_b))) in terms() {
             let (matrices, mode, stacked) = match spec {

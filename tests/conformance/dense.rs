@@ -57,6 +57,7 @@ fn every_family_in_an_operator(subject: &Subject) {
         (subject.scaled(403, 67), [Interp, Grad].map(|mode| Field::active(mode, 1, 4).dense(H1)));
     let cases = [
         Case::new(1, 4, elements, &[mass, Field::data(1)], &[mass]),
+        both(Field { components: 2, nodes: Nodes::Crowded, ..diffusion }, 2, 2, elements),
         Case::new(3, 3, 19, &[Field { p: 35, ..diffusion }, Field::data(6)], &[Field { p: 35, ..diffusion }]),
         both(Field::active(Div, 1, 8).dense(Hdiv).oriented(Signs), 2, 3, elements),
         both(Field::active(Curl, 1, 20).dense(Hcurl).oriented(Tridiagonal), 3, 2, 21),

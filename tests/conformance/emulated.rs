@@ -15,7 +15,7 @@ const PRELUDE: &str = "#define SF_BEGIN_DEVICE_CODE
 #define SF_END_DEVICE_CODE
 #define SF_BOUNDS_WITH_REGISTERS(threads, registers)
 namespace sumfact { template <class T> T reciprocal_of(T x) { return 1 / x; } }
-inline unsigned load_constant(const unsigned *source) { return *source; }
+template <class T> T load_constant(const T *source) { return *source; }
 template <class T> T load_once(const T *source) { return *source; }
 inline void await_predecessor() {}
 template <class T> void start_copy(T *shared, const T *global) { emulated->start_copy(emulated, shared, global, sizeof(T)); }

@@ -32,6 +32,7 @@ crate::suite!(&Subject:
     passive_vectors_are_read_anew,
     an_output_that_no_field_has,
     borrowed_arrays_may_not_overlap,
+    threads_add_into_one_host_array,
     mistakes_name_the_field,
 );
 
@@ -384,6 +385,33 @@ fn borrowed_arrays_may_not_overlap(subject: &Subject) {
     let y = borrowed(7);
     with_weights_at(0).apply(&borrowed(1), &y).unwrap();
     assert_eq!(download(&y), [4.0; 6]);
+}
+
+/// A GPU keeps a copy of a host array for each vector, so it makes no such promise.
+fn threads_add_into_one_host_array(subject: &Subject) {
+    const THREADS: usize = 3;
+    const CALLS: usize = 40;
+    let threads = if subject.context.memory() == Memory::Host { THREADS } else { 1 };
+    let problem = helmholtz(2, 2, [3, 4], 400).on(&subject.context);
+    let (operator, x) = (problem.builder.clone().build().unwrap(), random(5, problem.len));
+    let (input, once) = (upload(&subject.context, F64, &x), poisoned(&subject.context, F64, problem.len));
+    operator.apply(&input, &once).unwrap();
+    let mut array = vec![0.0f64; problem.len];
+    let start = array.as_mut_ptr();
+    std::thread::scope(|scope| {
+        for _ in 0..threads {
+            let own = subject.context.vector(F64, problem.len).unwrap();
+            // SAFETY: the array outlives the scope, and only these vectors touch it.
+            unsafe { own.set_pointer(Memory::Host, Ownership::Borrow, start) }.unwrap();
+            let (operator, input) = (&operator, &input);
+            scope.spawn(move || {
+                (0..CALLS).for_each(|_| operator.apply_add(input, &own).unwrap());
+                own.sync(Memory::Host).unwrap();
+            });
+        }
+    });
+    let mean: Vec<f64> = array.iter().map(|sum| sum / (threads * CALLS) as f64).collect();
+    problem.assert_values_close(&mean, &download(&once), "the mean of the additions");
 }
 
 fn mistakes_name_the_field(subject: &Subject) {

@@ -26,6 +26,8 @@ pub enum Nodes {
     Repeated,
     /// Interlaced, in a long vector, with the elements in a scattered order.
     Scattered,
+    /// Interlaced, with a few dozen elements at each node.
+    Crowded,
     /// Each element has its own values.
     Own,
     /// The same, with the elements fastest.
@@ -300,6 +302,9 @@ impl Case {
         } else {
             self.elements.div_ceil(2) + 1
         };
+        if field.nodes == Nodes::Crowded {
+            return field.components * (self.elements / 24 + 2) * self.nodes(field);
+        }
         let least = if field.nodes == Nodes::Scattered { 2_100_000 / field.components } else { self.elements };
         field.components * (elements * self.nodes(field)).max(least)
     }

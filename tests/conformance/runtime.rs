@@ -209,7 +209,7 @@ fn a_small_device_still_launches(_: &Arc<Machine>) {
 
 fn too_many_blocks_take_several_launches(_: &Arc<Machine>) {
     let context = Emulated::context(&Arc::new(Machine::new(Limits { blocks: 3, ..H100 })), Checking, None);
-    check(&basis(&context), BasisTask::forward(Modes::all()), 120);
+    check(&basis(&context), BasisTask::forward(Modes::INTERP | Modes::GRAD | Modes::WEIGHT), 120);
     check(&context.lagrange_basis(F64, shape(2, 1, 3, 64), Quadrature::Gauss).unwrap(), GRAD, 2);
     let x = context.vector(F64, 9000).unwrap();
     x.fill(2.0).unwrap();

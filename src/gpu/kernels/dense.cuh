@@ -2,7 +2,7 @@
 //
 // A crew of 32 threads has 16 elements. Thread 4 g + t holds rows g and g + 8, which are elements, and of each 4
 // nodes or points the t-th. One product's results are so the next one's operands, and never change threads.
-// The emitter has defined TEAM, the crews that share the same elements, and UNROLL.
+// The emitter has defined TEAM, the crews that share the same elements.
 
 constexpr unsigned CREW = 32, POINT_TILES = (Q + 7) / 8, POINT_STEPS = (Q + 3) / 4;
 // What is held in registers must be indexed at compile time.
@@ -52,7 +52,7 @@ template <unsigned STEPS, unsigned COMPONENTS>
 struct Operands {
   real held[TEAM == 1 ? STEPS * COMPONENTS * 2 : 1], *shared;
 
-  SF_INLINE Operands(const Worker &worker, real *memory) : shared(memory + worker.team * (STEPS * COMPONENTS * 2 * CREW) + worker.lane) {}
+  SF_INLINE Operands(const Worker &worker, real *memory) : shared(memory + worker.lane) {}
 
   SF_INLINE real &at(unsigned step, unsigned component, unsigned half) {
     const unsigned index = (step * COMPONENTS + component) * 2 + half;
@@ -153,12 +153,15 @@ struct Integrated {
     }
   }
 
-  template <class Port>
-  SF_INLINE void scatter(const Worker &worker, Port port) {
+  SF_INLINE void finish(const Worker &worker) {
     if constexpr (TEAM > 1) {
 #pragma unroll 2
       for (unsigned step = 0; step < POINT_STEPS; step++) add_step(worker, step, step * FIELDS);
     }
+  }
+
+  template <class Port>
+  SF_INLINE void scatter(const Worker &worker, Port port) {
 #pragma unroll
     for (unsigned i = 0; i < TILES * COMPONENTS * 4; i++) {
       const unsigned tile = i / 4 / COMPONENTS, c = i / 4 % COMPONENTS, half = i % 4 / 2;
@@ -168,9 +171,46 @@ struct Integrated {
   }
 };
 
+// A block's element values, and the tables of `block_sums.rs` by which it sums them for each node.
+template <unsigned PITCH, unsigned COMPONENTS>
+struct Sums {
+  real *values;
+  const unsigned *blocks, *nodes;
+  const unsigned short *terms;
+
+  SF_INLINE Sums(real *values, const void *blocks, const void *nodes, const void *terms)
+      : values(values), blocks(static_cast<const unsigned *>(blocks)), nodes(static_cast<const unsigned *>(nodes)),
+        terms(static_cast<const unsigned short *>(terms)) {}
+
+  template <unsigned>
+  SF_INLINE real &node(unsigned element, unsigned component, unsigned index) const { return values[(component * ELEMENTS + element) * PITCH + index]; }
+
+  template <class Port>
+  SF_INLINE void add_to(Port port, size_type block) const {
+    const unsigned end = load_constant(blocks + block + 1);
+#pragma unroll 2
+    for (size_type own = load_constant(blocks + block) + threadIdx.x; own < end; own += THREADS) {
+      const unsigned offset = load_constant(nodes + 2 * own), last = load_constant(nodes + 2 * own + 3);
+      real sums[COMPONENTS] = {};
+      for (unsigned first = load_constant(nodes + 2 * own + 1); first < last; first += 4) {
+        // Loading a few terms together hides their latency.
+        unsigned some[4];
+#pragma unroll
+        for (unsigned i = 0; i < 4; i++) some[i] = first + i < last ? load_constant(terms + first + i) : 0;
+#pragma unroll
+        for (unsigned i = 0; i < 4 * COMPONENTS; i++) {
+          if (first + i / COMPONENTS < last) sums[i % COMPONENTS] += node<0>(0, i % COMPONENTS, some[i / COMPONENTS]);
+        }
+      }
+#pragma unroll
+      for (unsigned c = 0; c < COMPONENTS; c++) add_atomically<NATIVE_ATOMICS>(port.start + c * port.component_stride + offset, sums[c]);
+    }
+  }
+};
+
 // Visits this crew's tiles of points. Every crew takes as many turns, so the last may be past the end.
 template <class Visit>
 SF_INLINE void each_tile(const Worker &worker, Visit visit) {
-#pragma unroll UNROLL
+#pragma unroll 1
   for (unsigned first = 0; first < POINT_TILES; first += TEAM) visit(first + worker.member);
 }

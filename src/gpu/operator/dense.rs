@@ -2,24 +2,24 @@
 
 use std::fmt::Write;
 
+use super::block_sums;
 use super::frame::{Block, Design, Frame, Word};
+use crate::error;
 use crate::gpu::Capabilities;
 use crate::spec::{BasisSpec, OperatorSpec, Port};
 
 const CREW: usize = 32;
 const CREW_ELEMENTS: usize = 16;
+/// The crews of a block, where each works alone.
+const LONE_CREWS: usize = 4;
 /// The most node values, of the inputs and outputs together, that a lone crew's threads each hold in registers.
-const MAX_HELD_VALUES: usize = 64;
+const MAX_HELD_VALUES: usize = 32;
 /// The most values at a point that go through bases.
 const MAX_POINT_VALUES: usize = 96;
 /// A tensor basis with more nodes than this is faster on its own, where it is factorised.
 const MAX_EXPANDED_NODES: usize = 128;
 /// Point data is loaded ahead of the products if it is no more values than this at a point.
 const MAX_EARLY_VALUES: usize = 9;
-
-fn knob(name: &str, usual: usize) -> usize {
-    std::env::var(name).map_or(usual, |value| value.parse().unwrap())
-}
 
 /// The sizes of a port's matrix.
 #[derive(Clone, Copy)]
@@ -53,6 +53,12 @@ impl Sizes {
         }
     }
 
+    /// The time of a team's busiest crew, over that of an even share.
+    fn waste(self, team: usize) -> f64 {
+        let shared_out = self.tiles(1)[if self.is_output { 2 } else { 0 }];
+        shared_out.next_multiple_of(team) as f64 / shared_out as f64
+    }
+
     fn held_values(self) -> usize {
         self.components * if self.is_output { 4 * self.nodes.div_ceil(8) } else { 2 * self.nodes.div_ceil(4) }
     }
@@ -69,6 +75,8 @@ pub(super) struct Dense {
     block: Block,
     /// The crews that share the same elements.
     team: usize,
+    /// The outputs that a block sums before it adds them.
+    summed: Vec<usize>,
 }
 
 impl Dense {
@@ -82,21 +90,50 @@ impl Dense {
         if sum(|sizes| sizes.fields * sizes.components) > MAX_POINT_VALUES {
             return Err(format!("its dense bases have over {MAX_POINT_VALUES} values at a point"));
         }
-        let held = sum(Sizes::held_values);
-        let team = if held <= knob("HELD", MAX_HELD_VALUES) {
-            1
-        } else if held <= 3 * MAX_HELD_VALUES {
-            knob("TEAM", 4)
-        } else {
-            8
+        // A team spares registers. Its crews should have equal shares of the points, and of the nodes.
+        let busiest = |team: usize| {
+            let share =
+                |(.., sizes): (_, _, _, Sizes)| sizes.tiles(1).iter().product::<usize>() as f64 * sizes.waste(team);
+            Sizes::of(spec).map(share).sum::<f64>() as usize
         };
-        let teams = if team == 1 { knob("TEAMS", 4) } else { 1 };
-        let size = if team == 1 { 0 } else { sum(Sizes::shared_values) };
+        let candidates = match sum(Sizes::held_values) {
+            held if held <= MAX_HELD_VALUES => 1..=1,
+            held if held <= 4 * MAX_HELD_VALUES => 2..=4,
+            _ => 4..=8,
+        };
+        let team = candidates.rev().min_by_key(|&team| busiest(team)).expect("there are candidates");
+        let teams = if team == 1 { LONE_CREWS } else { 1 };
+        let elements = teams * CREW_ELEMENTS;
+        let can_sum = |port: &Port| team == 1 && block_sums::pays(&port.restriction);
+        let summed: Vec<usize> = Sizes::of(spec)
+            .filter(|(_, port, _, sizes)| sizes.is_output && can_sum(port))
+            .map(|(index, ..)| index)
+            .collect();
+        let sums = |&index: &usize| {
+            elements * block_sums::pitch(&spec.port(index).restriction) * spec.port(index).components()
+        };
+        let size = if team == 1 { summed.iter().map(sums).sum() } else { sum(Sizes::shared_values) };
         let fits_shared = size * spec.function.scalar.size() <= device.max_shared_bytes;
-        Ok(Self {
-            block: Block { elements: teams * CREW_ELEMENTS, threads: teams * team * CREW, size, fits_shared },
-            team,
-        })
+        Ok(Self { block: Block { elements, threads: teams * team * CREW, size, fits_shared }, team, summed })
+    }
+}
+
+impl Dense {
+    fn write_sums(&self, frame: &mut Frame) {
+        let (mut start, mut additions) = (0, Vec::new());
+        for (number, &index) in self.summed.iter().enumerate() {
+            let (port, tables) =
+                (frame.spec.port(index), [1, 2, 3].map(|table| frame.word(Word::Table(3 * number + table))).join(", "));
+            let (pitch, components) = (block_sums::pitch(&port.restriction), port.components());
+            frame
+                .source
+                .statement(format!("const Sums<{pitch}, {components}> sums{index}(memory + {start}, {tables})"));
+            frame.source.statement(format!("basis{index}.scatter(worker, sums{index})"));
+            additions.push(format!("sums{index}.add_to(port{index}, tile.first / ELEMENTS)"));
+            start += self.block.elements * pitch * components;
+        }
+        frame.source.statement("__syncthreads()");
+        additions.into_iter().for_each(|addition| frame.source.statement(addition));
     }
 }
 
@@ -109,7 +146,7 @@ impl Design for Dense {
         "matrix products"
     }
 
-    fn tables(&self, spec: &OperatorSpec) -> Vec<f64> {
+    fn tables(&self, spec: &OperatorSpec, order: Option<&[u32]>) -> error::Result<Vec<Vec<u8>>> {
         let mut tables = Vec::new();
         for (_, port, basis, sizes) in Sizes::of(spec) {
             let (first, [outer, middle, inner]) = (basis.stacked(port.task(false).modes).start, sizes.tiles(self.team));
@@ -123,7 +160,12 @@ impl Design for Dense {
                 if point < spec.points && node < sizes.nodes { basis.entry(first + field, point, node) } else { 0.0 }
             }));
         }
-        tables
+        // No table may be empty.
+        let mut tables = vec![spec.function.scalar.encode(tables.into_iter().chain([0.0]))];
+        for &index in &self.summed {
+            tables.extend(block_sums::tables(&spec.port(index).restriction, self.block.elements, order)?);
+        }
+        Ok(tables)
     }
 
     fn identity(&self, spec: &OperatorSpec) -> (String, &'static str) {
@@ -131,15 +173,9 @@ impl Design for Dense {
         (format!("dense_p{nodes}_q{}", spec.points), include_str!("../kernels/dense.cuh"))
     }
 
-    fn streams(&self, _: usize) -> bool {
-        knob("STREAMS", 0) == 1
-    }
-
     fn write(&self, frame: &mut Frame) {
-        let (spec, tables) = (frame.spec, frame.word(Word::Tables));
+        let (spec, tables) = (frame.spec, format!("static_cast<const real *>({})", frame.word(Word::Table(0))));
         frame.source.constant("unsigned TEAM", self.team);
-        frame.source.constant("unsigned UNROLL", knob("UNROLL", 1));
-        frame.source.registers = Some(knob("REGS", 0)).filter(|&count| count > 0);
         frame.source.statement("const Worker worker(tile.elements)");
         let (mut table, mut memory, mut tile_start, mut tile_end, mut scatters) =
             (0, 0, String::new(), String::new(), Vec::new());
@@ -154,7 +190,10 @@ impl Design for Dense {
             let _ = writeln!(tile_start, "    AtTile<{fields}, {components}> values{index};");
             if is_output {
                 let _ = writeln!(tile_end, "    basis{index}.take(worker, points, values{index});");
-                scatters.push(format!("basis{index}.scatter(worker, port{index})"));
+                scatters.push(format!("basis{index}.finish(worker)"));
+                if !self.summed.contains(&index) {
+                    scatters.push(format!("basis{index}.scatter(worker, port{index})"));
+                }
             } else {
                 let _ = writeln!(tile_start, "    basis{index}.evaluate(worker, points, values{index});");
             }
@@ -162,7 +201,7 @@ impl Design for Dense {
 
         let each_result = "#pragma unroll\n    for (unsigned result = 0; result < 4; result++)";
         let direct = spec.inputs.iter().filter(|port| port.basis.is_none()).map(Port::components).sum::<usize>();
-        let loads_early = direct * spec.function.vector_length <= knob("EARLY", MAX_EARLY_VALUES);
+        let loads_early = direct * spec.function.vector_length <= MAX_EARLY_VALUES;
         let (mut early, mut elsewhere, mut accesses) = (String::new(), Vec::new(), [String::new(), String::new()]);
         for (direction, [direct, through_basis]) in
             [["read_point", "read"], ["write_point", "write"]].into_iter().enumerate()
@@ -207,5 +246,8 @@ impl Design for Dense {
         ));
         frame.source.statement(barrier);
         scatters.into_iter().for_each(|scatter| frame.source.statement(scatter));
+        if !self.summed.is_empty() {
+            self.write_sums(frame);
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! What every fused kernel has, however it divides its work: its parameters, its ports and the function.
 
+use crate::error::Result;
 use crate::gpu::source::{Source, Words};
 use crate::gpu::steps;
 use crate::scalar::ScalarType;
@@ -15,7 +16,7 @@ pub(super) enum Word {
     Context,
     Workspace,
     Order,
-    Tables,
+    Table(usize),
     Values(usize),
     Offsets(usize),
     Orientation(usize),
@@ -40,9 +41,9 @@ pub(super) trait Design: Send + Sync {
     /// A few words for the log.
     fn method(&self) -> &'static str;
 
-    /// What the kernel finds in [`Word::Tables`].
-    fn tables(&self, _: &OperatorSpec) -> Vec<f64> {
-        Vec::new()
+    /// What the kernel finds in each [`Word::Table`], given the order of the elements if it is not their own.
+    fn tables(&self, _: &OperatorSpec, _: Option<&[u32]>) -> Result<Vec<Vec<u8>>> {
+        Ok(Vec::new())
     }
 
     /// The dimension of the points' grid, and the points along an axis.
@@ -54,7 +55,9 @@ pub(super) trait Design: Send + Sync {
     fn identity(&self, spec: &OperatorSpec) -> (String, &'static str);
 
     /// Whether an input's values pass the caches once, in whole lines.
-    fn streams(&self, port: usize) -> bool;
+    fn streams(&self, _port: usize) -> bool {
+        false
+    }
 
     /// Writes the body, in which `tile`, `memory` and each `port{index}` are declared.
     fn write(&self, frame: &mut Frame);
@@ -105,8 +108,8 @@ impl<'a> Frame<'a> {
         let name = format!("word{}", self.words.len());
         let kind = match word {
             Word::Fixed(_) | Word::Overwrites(_) => "size_type ",
-            Word::Workspace | Word::Tables | Word::Values(_) => "real *",
-            Word::Context | Word::Order | Word::Offsets(_) | Word::Orientation(_) => "void *",
+            Word::Workspace | Word::Values(_) => "real *",
+            Word::Context | Word::Order | Word::Table(_) | Word::Offsets(_) | Word::Orientation(_) => "void *",
         };
         self.source.parameter(format!("{kind}{name}"));
         self.words.push(word);

@@ -1,5 +1,6 @@
 //! Fused operators: one kernel from the input vectors to the output vectors.
 
+mod block_sums;
 mod dense;
 mod frame;
 mod grid;
@@ -38,8 +39,7 @@ struct Fused<D: Driver> {
     /// The elements in the order that the blocks take them, unless that is their own.
     order: Option<Scratch<D>>,
     spec: OperatorSpec,
-    /// The design's, if it has any.
-    tables: Option<Scratch<D>>,
+    tables: Vec<Scratch<D>>,
     design: Box<dyn Design>,
     runtime: Arc<Runtime<D>>,
 }
@@ -66,9 +66,9 @@ pub(super) fn kernel<D: Driver>(runtime: &Arc<Runtime<D>>, table: &LaunchTable, 
         Err(reason) => return Ok(Fusion::Impossible(reason)),
     };
     let order = if runtime.is_capturing() { None } else { better_order(spec)? };
+    let tables =
+        design.tables(spec, order.as_deref())?.iter().map(|table| runtime.upload(table)).collect::<Result<_>>()?;
     let order = order.map(|order| runtime.upload(bytemuck::cast_slice(&order))).transpose()?;
-    let tables = spec.function.scalar.encode(design.tables(spec));
-    let tables = (!tables.is_empty()).then(|| runtime.upload(&tables)).transpose()?;
     let (native, block, mut workspace) =
         (build(runtime, spec, &*design, [order.is_some(), true])?, design.block(), None);
     if !block.fits_shared {
@@ -115,7 +115,7 @@ impl<D: Driver> OperatorKernel for Fused<D> {
             Word::Context => bindings.context as usize,
             Word::Workspace => workspace.as_ref().map_or(0, |(scratch, _)| scratch.pointer as usize),
             Word::Order => self.order.as_ref().map_or(0, |order| order.pointer as usize),
-            Word::Tables => self.tables.as_ref().map_or(0, |tables| tables.pointer as usize),
+            Word::Table(index) => self.tables[index].pointer as usize,
             Word::Orientation(index) => bindings.port(index).orientation as usize,
             Word::Values(index) => bindings.port(index).values as usize,
             Word::Offsets(index) => bindings.port(index).offsets as usize,

@@ -82,10 +82,6 @@ impl Design for AtPoints {
         (format!("points_p{p}_by{}", spec.points), include_str!("../kernels/points.cuh"))
     }
 
-    fn streams(&self, _: usize) -> bool {
-        false
-    }
-
     fn write(&self, frame: &mut Frame) {
         let (spec, [coordinates, counts]) = (frame.spec, frame.spec.site_fields().expect("the operator is at points"));
         let axes = spec.function.signature.inputs[coordinates].size;
