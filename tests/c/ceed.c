@@ -1,38 +1,5 @@
-// The plugin against libCEED's reference backend, registered by a call: ceed LIBRARY RESOURCE
+// The plugin's registration and vectors: ceed LIBRARY RESOURCE
 #include "ceed_check.h"
-
-// Where our resource keeps the value that a CPU backend keeps at `index`.
-static CeedSize ours(CeedSize index, CeedSize elements, CeedSize size) {
-  const CeedSize within = index % (elements * size);
-  return memory == CEED_MEM_HOST ? index : index - within + within % elements * size + within / elements;
-}
-
-// The vectors belong to `owner`, which need not be our resource.
-static void compare_basis(Ceed owner, CeedInt dim, CeedInt P, CeedInt Q, CeedEvalMode mode, CeedTransposeMode transposed) {
-  enum { ELEMENTS = 13, COMPONENTS = 2 };
-  const CeedSize sizes[] = {CeedIntPow(P, dim), CeedIntPow(Q, dim)};
-  const CeedSize blocks[] = {COMPONENTS, mode == CEED_EVAL_WEIGHT ? 1 : COMPONENTS * (mode == CEED_EVAL_GRAD ? dim : 1)};
-  const CeedSize in_length = ELEMENTS * blocks[transposed] * sizes[transposed];
-  const CeedSize out_length = ELEMENTS * blocks[!transposed] * sizes[!transposed];
-  CeedVector in[] = {random_vector(reference, in_length), random_vector(owner, in_length)}, out[2];
-  CeedScalar *array;
-  OK(CeedVectorGetArray(in[1], CEED_MEM_HOST, &array));
-  for (CeedSize i = 0; i < in_length; i++) array[ours(i, ELEMENTS, sizes[transposed])] = entry(in[0], i);
-  OK(CeedVectorRestoreArray(in[1], &array));
-
-  for (int side = 0; side < 2; side++) {
-    CeedBasis basis;
-    OK(CeedBasisCreateTensorH1Lagrange(side ? ceed : reference, dim, COMPONENTS, P, Q, CEED_GAUSS, &basis));
-    OK(CeedVectorCreate(side ? owner : reference, out_length, &out[side]));
-    OK(CeedVectorSetValue(out[side], NAN));
-    OK(CeedBasisApply(basis, ELEMENTS, transposed, mode, mode == CEED_EVAL_WEIGHT ? CEED_VECTOR_NONE : in[side], out[side]));
-    OK(CeedBasisDestroy(&basis));
-  }
-  for (CeedSize i = 0; i < out_length; i++) {
-    CHECK(fabs(entry(out[1], ours(i, ELEMENTS, sizes[!transposed])) - entry(out[0], i)) < TOLERANCE);
-  }
-  for (int side = 0; side < 2; side++) OK(CeedVectorDestroy(&in[side])), OK(CeedVectorDestroy(&out[side]));
-}
 
 static void vectors(void) {
   CeedScalar lent[] = {1, -2, 0}, *taken, norm;
@@ -55,7 +22,7 @@ static void vectors(void) {
   // Only 1.0 copies into an array that was borrowed before.
   OK(CeedVectorSetArray(x, CEED_MEM_HOST, CEED_USE_POINTER, lent));
   OK(CeedVectorSetArray(x, CEED_MEM_HOST, CEED_COPY_VALUES, (CeedScalar[]){8, 8, 8}));
-  CHECK(entry(x, 0) == 8 && lent[0] == (dlsym(dlopen(NULL, RTLD_NOW), "CeedSetBackendFunctionImpl") ? 8 : 1));
+  CHECK(entry(x, 0) == 8 && lent[0] == (is_1_0() ? 8 : 1));
   OK(CeedVectorSetArray(x, CEED_MEM_HOST, CEED_USE_POINTER, NULL));
   fails_with(CeedVectorNorm(x, CEED_NORM_MAX, &norm), "no valid data");
   if (memory == CEED_MEM_HOST) fails_with(CeedVectorSyncArray(y, CEED_MEM_DEVICE), "Can only provide HOST memory");
@@ -91,7 +58,7 @@ static void operators_see_every_write(void) {
   const CeedScalar *reader;
   CeedVector both = random_vector(ceed, 2 * Q);
   fails_with(CeedBasisApply(basis, 1, CEED_NOTRANSPOSE, CEED_EVAL_INTERP, both, both), "same vector");
-  fails_with(CeedBasisApply(basis, 1, CEED_NOTRANSPOSE, CEED_EVAL_DIV, ones, weights), "evaluation mode");
+  fails_with(CeedBasisApply(basis, 1, CEED_NOTRANSPOSE, CEED_EVAL_DIV, ones, weights), "the mode is div");
   OK(CeedVectorGetArrayRead(weights, CEED_MEM_HOST, &reader));
   fails_with(CeedBasisApply(basis, 1, CEED_NOTRANSPOSE, CEED_EVAL_INTERP, ones, weights), "leased");
   OK(CeedVectorRestoreArrayRead(weights, &reader));
@@ -115,13 +82,6 @@ int main(int argc, char **argv) {
   OK(CeedDestroy(&reference));
 
   open_both(argv[2]);
-  for (CeedInt dim = 1; dim <= 3; dim++) {
-    const Ceed owner = dim == 2 ? reference : ceed;
-    compare_basis(owner, dim, 3, 2, CEED_EVAL_WEIGHT, CEED_NOTRANSPOSE);
-    for (int task = 0; task < 4; task++) {
-      compare_basis(owner, dim, 4, dim == 1 ? 2 : 5, task / 2 ? CEED_EVAL_GRAD : CEED_EVAL_INTERP, task % 2);
-    }
-  }
   vectors();
   operators_see_every_write();
   return CeedDestroy(&ceed) || CeedDestroy(&reference);

@@ -79,11 +79,12 @@ fn scratch_bytes(source: &str, options: &[String]) -> Result<usize, String> {
 }
 
 /// Kernels carry their sizes in their names. Those for more than 9 nodes or 10 points a side may spill.
-fn may_spill(entry: &str) -> bool {
+/// So may libCEED's own `Scale`, which indexes its arrays up to a size that it reads at run time.
+fn may_spill(entry: &str, source: &str) -> bool {
     let exceeds = |letter, limit| {
         entry.split('_').any(|word| word.strip_prefix(letter).and_then(|size| size.parse().ok()) > Some(limit))
     };
-    exceeds('p', 9usize) || exceeds('q', 10)
+    exceeds('p', 9usize) || exceeds('q', 10) || source.contains("CEED_QFUNCTION(Scale)")
 }
 
 fn compile(source: &str, options: &[String]) -> Result<Vec<u8>, String> {
@@ -98,7 +99,7 @@ fn compile(source: &str, options: &[String]) -> Result<Vec<u8>, String> {
     // A kernel for one processor with waves of 64 serves to check the other too.
     for target in [architecture].into_iter().chain(architecture.starts_with("gfx90a").then_some("gfx942")) {
         let scratch = scratch_bytes(source, &[&others[..], &[format!("--offload-arch={target}")]].concat())?;
-        if scratch > 0 && !may_spill(entry) {
+        if scratch > 0 && !may_spill(entry, source) {
             return Err(format!("{entry} takes {scratch} bytes of scratch memory on {target}"));
         }
     }
