@@ -65,6 +65,10 @@ __device__ __forceinline__ float load_once(const float *source) {
 template <class T>
 __device__ __forceinline__ T from_quad(T value, unsigned member) { return __shfl_sync(~0u, value, member, 4); }
 
+// This compiler orders the products well by itself.
+template <class T>
+__device__ __forceinline__ void settle(T &) {}
+
 // Adds the product of a 16 x 4 and a 4 x 8 tile on the tensor cores, in the layout that dense.cuh describes.
 template <class T>
 __device__ __forceinline__ void multiply_tiles(T (&sums)[4], T upper, T lower, T right) {

@@ -19,6 +19,14 @@ __device__ void multiply_tiles(T (&sums)[4], T upper, T lower, T right);
 template <class T>
 __device__ __forceinline__ T from_quad(T value, unsigned member) { return __shfl(value, member, 4); }
 
+// Has a value computed by here. The compiler would otherwise load the operands of all products first, and spill them.
+template <class T>
+__device__ __forceinline__ void settle(T &value) {
+#ifdef __AMDGCN__
+  asm volatile("" : "+v"(value));
+#endif
+}
+
 // A kernel starts only once its predecessor is done.
 __device__ __forceinline__ void await_predecessor() {}
 

@@ -152,8 +152,8 @@ impl Basis {
     /// Evaluates a tensor-product basis at each element's own points, or sums from them into the nodes.
     ///
     /// The reference coordinates are `[dimension][slot]`, and the point values `[field][component][slot]`, unless
-    /// the points are [`Points::interlaced`]. The layout orders the nodes alone. An overwriting task zeroes the slots that only pad. The rest is as for
-    /// [`Basis::apply`].
+    /// the points are [`Points::interlaced`]. The layout orders the nodes alone. An overwriting task zeroes the slots
+    /// that only pad. The rest is as for [`Basis::apply`].
     pub fn apply_at_points(
         &self,
         task: BasisTask,

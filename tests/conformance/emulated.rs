@@ -22,6 +22,7 @@ template <class T> void start_copy(T *shared, const T *global) { emulated->start
 inline void finish_copies() { emulated->finish_copies(emulated); }
 template <bool NATIVE, class T> void add_atomically(T *target, T value) { *target += value; }
 template <class T> T from_quad(T value, unsigned member) { return __shfl(value, member, 4); }
+template <class T> void settle(T &) {}
 #define SF_HAS_MATRIX_UNIT true
 // The fragments of PTX's mma.m16n8k4.
 template <class T> void multiply_tiles(T (&sums)[4], T upper, T lower, T right) {

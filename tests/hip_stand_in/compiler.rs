@@ -84,7 +84,7 @@ fn may_spill(entry: &str, source: &str) -> bool {
     let exceeds = |letter, limit| {
         entry.split('_').any(|word| word.strip_prefix(letter).and_then(|size| size.parse().ok()) > Some(limit))
     };
-    exceeds('p', 9usize) || exceeds('q', 10) || source.contains("CEED_QFUNCTION(Scale)")
+    exceeds('p', 9usize) || exceeds('q', 10) || source.contains("CEED_QFUNCTION(Scale")
 }
 
 fn compile(source: &str, options: &[String]) -> Result<Vec<u8>, String> {

@@ -43,6 +43,8 @@ struct LeftTile {
       const Columns own = reinterpret_cast<const Columns *>(right)[lane % 4];
 #pragma unroll
       for (unsigned i = 0; i < 16; i++) sums[i % 4] += values[i % 4 / 2][i / 4] * own.values[i % 2][i / 4];
+#pragma unroll
+      for (T &sum : sums) settle(sum);
     }
   }
 };
