@@ -31,8 +31,14 @@ unsafe extern "C" fn diagonal<T: Scalar, const BLOCKS: bool, const ADD: bool>(
     output: CeedVector,
     request: Request,
 ) -> c_int {
+    let name = match (BLOCKS, ADD) {
+        (false, false) => c"CeedOperatorLinearAssembleDiagonal",
+        (false, true) => c"CeedOperatorLinearAssembleAddDiagonal",
+        (true, false) => c"CeedOperatorLinearAssemblePointBlockDiagonal",
+        (true, true) => c"CeedOperatorLinearAssembleAddPointBlockDiagonal",
+    };
     // SAFETY: see the module.
-    handle.respond(c"CeedOperatorLinearAssembleDiagonal", || unsafe {
+    handle.respond(name, || unsafe {
         let (operator, wanted) = (&current::<T>(handle)?.operator, Wanted { blocks: BLOCKS, as_libceed: true });
         api().complete(request);
         let access = if ADD { Access::ReadWrite } else { Access::Write };
@@ -95,7 +101,7 @@ unsafe fn layout<T: Scalar>(handle: CeedOperator) -> Result<(CeedElemRestriction
         let values: usize = native.operator.linearisation_shape()?.iter().product();
         ensure!(values > 0, InvalidArgument, "Cannot assemble QFunction without active inputs and outputs");
         let (elements, components) = (query(0, |count| (api.operator_elements)(handle, count))?, values as i32);
-        let Some(points) = native.points else {
+        let Some(points) = native.points() else {
             let points = query(0, |count| (api.operator_quadrature_points)(handle, count))?;
             let each = points
                 .checked_mul(components)

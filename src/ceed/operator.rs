@@ -2,7 +2,10 @@
 
 use std::ffi::{c_int, c_void};
 use std::ptr::null;
-use std::sync::OnceLock;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use smallvec::SmallVec;
 
 use super::api::{
     CeedBasis, CeedElemRestriction, CeedOperator, CeedQFunction, CeedVector, Handle, Object, api, check, destroy,
@@ -11,8 +14,7 @@ use super::api::{
 use super::operand::{announce_write, exists, native, with_operand, with_optional_operand};
 use super::{assembly, basis, function, restriction};
 use crate::error::{ErrorKind, Result, ensure, error};
-use crate::once::OnceTry;
-use crate::{Access, FieldMode, Operand, Operator, Scalar};
+use crate::{Access, FieldMode, Function, Operand, Operator, Scalar};
 
 pub(super) const SINGLE: u8 = 0;
 pub(super) const AT_POINTS: u8 = 1;
@@ -21,16 +23,42 @@ pub(super) const COMPOSITE: u8 = 2;
 pub(super) struct Native {
     pub(super) operator: Operator,
     passive_outputs: Vec<CeedVector>,
-    /// The functions of its parts, whose contexts may change between calls.
-    functions: Vec<CeedQFunction>,
-    /// The restriction of the coordinates, for an operator at points.
-    pub(super) points: Option<CeedElemRestriction>,
+    /// How many operators it sums.
+    terms: usize,
+    origin: Origin,
+}
+
+/// What an operator is made from. libCEED lets a host change that even after the first use.
+#[derive(Default)]
+struct Origin {
+    /// Setting a field allocates it anew.
+    fields: SmallVec<[*mut c_void; 8]>,
+    /// The restriction of the coordinates, and their operand, for an operator at points.
+    points: Option<(CeedElemRestriction, Operand)>,
+    parts: SmallVec<[Arc<Native>; 4]>,
+}
+
+impl Origin {
+    /// The addresses of what it holds, which cannot be reused as those of libCEED's handles can.
+    fn addresses(&self) -> impl Iterator<Item = *const ()> {
+        let points = self.points.iter().flat_map(|(_, Operand { restriction, vector, .. })| {
+            let restriction = restriction.iter().map(|own| Arc::as_ptr(own.spec()).cast());
+            restriction.chain(vector.iter().map(|own| Arc::as_ptr(own).cast()))
+        });
+        let parts = self.parts.iter().map(|part| Arc::as_ptr(part).cast());
+        self.fields.iter().map(|field| field.cast_const().cast()).chain(points).chain(parts)
+    }
+}
+
+impl Native {
+    pub(super) fn points(&self) -> Option<CeedElemRestriction> {
+        self.origin.points.as_ref().map(|(restriction, _)| *restriction)
+    }
 }
 
 struct Adapted {
     kind: u8,
-    /// Made at first use, when the fields are final.
-    native: OnceLock<Native>,
+    native: Mutex<Option<Arc<Native>>>,
 }
 
 pub(super) unsafe extern "C" fn create<T: Scalar, const KIND: u8>(handle: CeedOperator) -> c_int {
@@ -42,8 +70,10 @@ pub(super) unsafe extern "C" fn create<T: Scalar, const KIND: u8>(handle: CeedOp
     ];
     // SAFETY: see the module. These are the signatures in ceed-impl.h.
     handle.respond(c"CeedOperatorCreate", || unsafe {
-        handle
-            .install(Adapted { kind: KIND, native: OnceLock::new() }, &[&own[..], &assembly::callbacks::<T>()].concat())
+        handle.install(
+            Adapted { kind: KIND, native: Mutex::default() },
+            &[&own[..], &assembly::callbacks::<T>()].concat(),
+        )
     })
 }
 
@@ -97,25 +127,21 @@ unsafe fn operand(handle: CeedOperator, field: *mut c_void, mode: FieldMode) -> 
 }
 
 /// # Safety
-/// The handle is one of ours, and is no composite.
-unsafe fn translate<T: Scalar>(handle: CeedOperator, is_at_points: bool) -> Result<Native> {
-    let (api, mut counts, mut lists) = (api(), [0; 2], [null(); 2]);
-    // SAFETY: the caller's promise. An operator's fields are in its function's order, and it keeps its objects alive.
+/// The handle is one of ours, of that kind.
+unsafe fn origin<T: Scalar>(handle: CeedOperator, kind: u8) -> Result<Origin> {
+    let (api, mut origin, mut counts, mut lists) = (api(), Origin::default(), [0; 2], [null(); 2]);
+    // SAFETY: the caller's promise. An operator keeps its objects alive.
     unsafe {
-        let pointwise = own(handle, CeedQFunction::borrow(|function| (api.operator_function)(handle, function))?)?;
-        let function = function::current::<T>(pointwise)?;
+        if kind == COMPOSITE {
+            let count = query(0, |count| (api.composite_count)(handle, count))?;
+            let parts = items(query(null(), |list| (api.composite_parts)(handle, list))?, count);
+            origin.parts = parts.iter().map(|&part| current::<T>(own(handle, part)?)).collect::<Result<_>>()?;
+            return Ok(origin);
+        }
         let ([input_count, output_count], [inputs, outputs]) = (&mut counts, &mut lists);
         check((api.operator_fields)(handle, input_count, inputs, output_count, outputs))?;
-        let fields =
-            items(lists[0], counts[0]).iter().chain(items(lists[1], counts[1])).zip(function.signature().fields());
-        let (mut builder, mut passive_outputs, mut points) = (Operator::builder(function), Vec::new(), None);
-        for (index, (&field, own)) in fields.enumerate() {
-            let (operand, vector) =
-                operand(handle, field, own.mode).map_err(|cause| cause.about(&format!("field {:?}", own.name)))?;
-            passive_outputs.extend((index >= counts[0] as usize && operand.vector.is_some()).then_some(vector));
-            builder = builder.field(&own.name, operand);
-        }
-        if let Some(get) = api.operator_points.filter(|_| is_at_points) {
+        origin.fields = items(lists[0], counts[0]).iter().chain(items(lists[1], counts[1])).copied().collect();
+        if let Some(get) = api.operator_points.filter(|_| kind == AT_POINTS) {
             let mut coordinates = CeedVector::NULL;
             let restriction = CeedElemRestriction::borrow(|restriction| get(handle, restriction, &mut coordinates))?;
             coordinates.release();
@@ -123,42 +149,65 @@ unsafe fn translate<T: Scalar>(handle: CeedOperator, is_at_points: bool) -> Resu
                 return Err(error!(NullArgument, "the operator has no points; call CeedOperatorAtPointsSetPoints"));
             }
             let operand = restricted(handle, restriction, coordinates).map_err(|cause| cause.about("the points"))?;
-            builder = builder.at_points(&restriction.data::<restriction::Adapted>().points()?, operand);
-            points = Some(restriction);
+            origin.points = Some((restriction, operand));
         }
-        Ok(Native { operator: builder.build()?, passive_outputs, functions: vec![pointwise], points })
+    }
+    Ok(origin)
+}
+
+/// # Safety
+/// The handle is one of ours, with that function and origin.
+unsafe fn translate(handle: CeedOperator, function: &Function, origin: Origin) -> Result<Native> {
+    let (mut builder, mut passive_outputs) = (Operator::builder(function), Vec::new());
+    // SAFETY: the caller's promise. An operator's fields are in its function's order.
+    unsafe {
+        for (index, (&field, own)) in origin.fields.iter().zip(function.signature().fields()).enumerate() {
+            let (operand, vector) =
+                operand(handle, field, own.mode).map_err(|cause| cause.about(&format!("field {:?}", own.name)))?;
+            let is_output = index >= function.signature().inputs.len();
+            passive_outputs.extend((is_output && operand.vector.is_some()).then_some(vector));
+            builder = builder.field(&own.name, operand);
+        }
+        if let Some((restriction, operand)) = &origin.points {
+            builder = builder.at_points(&restriction.data::<restriction::Adapted>().points()?, operand.clone());
+        }
+    }
+    Ok(Native { operator: builder.build()?, passive_outputs, terms: 1, origin })
+}
+
+fn sum(origin: Origin) -> Native {
+    Native {
+        operator: Operator::composite(origin.parts.iter().map(|part| &part.operator)),
+        passive_outputs: origin.parts.iter().flat_map(|part| part.passive_outputs.clone()).collect(),
+        terms: origin.parts.iter().map(|part| part.terms).sum(),
+        origin,
     }
 }
 
-/// # Safety
-/// The handle is a composite of ours.
-unsafe fn sum<T: Scalar>(handle: CeedOperator) -> Result<Native> {
-    // SAFETY: the caller's promise. The parts live as long as the composite.
-    let parts = unsafe {
-        let count = query(0, |count| (api().composite_count)(handle, count))?;
-        let parts = items(query(null(), |list| (api().composite_parts)(handle, list))?, count);
-        parts.iter().map(|&part| current::<T>(own(handle, part)?)).collect::<Result<Vec<_>>>()?
-    };
-    Ok(Native {
-        operator: Operator::composite(parts.iter().map(|part| &part.operator)),
-        passive_outputs: parts.iter().flat_map(|part| part.passive_outputs.clone()).collect(),
-        functions: parts.iter().flat_map(|part| part.functions.clone()).collect(),
-        points: None,
-    })
-}
-
-/// The operator, with its functions' contexts brought up to date.
+/// The operator as the host has it now, with its functions' contexts brought up to date.
 ///
 /// # Safety
 /// The handle is one of ours, and the result does not outlive it.
-pub(super) unsafe fn current<'a, T: Scalar>(handle: CeedOperator) -> Result<&'a Native> {
+pub(super) unsafe fn current<T: Scalar>(handle: CeedOperator) -> Result<Arc<Native>> {
     // SAFETY: the caller's promise.
     unsafe {
         let Adapted { kind, native } = handle.data();
-        let native = native.get_or_try(|| {
-            if *kind == COMPOSITE { sum::<T>(handle) } else { translate::<T>(handle, *kind == AT_POINTS) }
-        })?;
-        native.functions.iter().try_for_each(|&own| function::current::<T>(own).map(drop)).map(|()| native)
+        let pointwise = || {
+            let pointwise = CeedQFunction::borrow(|function| (api().operator_function)(handle, function))?;
+            function::current::<T>(own(handle, pointwise)?)
+        };
+        let (function, origin) = ((*kind != COMPOSITE).then(pointwise).transpose()?, origin::<T>(handle, *kind)?);
+        let mut latest = native.lock();
+        if let Some(known) = latest.as_ref().filter(|known| known.origin.addresses().eq(origin.addresses())) {
+            return Ok(known.clone());
+        }
+        let native = match function {
+            Some(function) => translate(handle, function, origin)?,
+            None => sum(origin),
+        };
+        // The lock orders its use, as it does that of the handles in it.
+        #[allow(clippy::arc_with_non_send_sync)]
+        Ok(latest.insert(Arc::new(native)).clone())
     }
 }
 
@@ -170,10 +219,11 @@ unsafe extern "C" fn apply<T: Scalar, const ADD: bool>(
 ) -> c_int {
     // SAFETY: see the module.
     handle.respond(c"CeedOperatorApply", || unsafe {
-        let (ceed, Native { operator, passive_outputs, functions, .. }) = (handle.ceed(), current::<T>(handle)?);
+        let (ceed, native) = (handle.ceed(), current::<T>(handle)?);
+        let Native { operator, passive_outputs, terms, .. } = &*native;
         api().complete(request);
         // libCEED reads a part's inputs before it adds to any output, so a later part may read what an earlier wrote.
-        let may_overlap = ADD || functions.len() > 1 && input != output;
+        let may_overlap = ADD || *terms > 1 && input != output;
         with_optional_operand::<T>(ceed, output, if ADD { Access::ReadWrite } else { Access::Write }, |output| {
             with_optional_operand::<T>(ceed, input, Access::Read, |input| {
                 match if ADD { operator.apply_add(input, output) } else { operator.apply(input, output) } {

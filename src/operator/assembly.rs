@@ -29,12 +29,11 @@ pub(super) struct Assembly {
     unit: Vector,
 }
 
-/// The active input spaces, and the active output spaces. As in libCEED, objects count by identity.
+/// The active input spaces, and the active output spaces. As in libCEED, bases count by identity.
 fn spaces(part: &Part) -> Result<[Vec<Group<'_>>; 2]> {
-    let sides = [0, 1].map(|side| part.spaces(side, Operand::has_objects_of));
-    let is_nodal = |group: &Group| part.domain.batches.is_none() || group.operand.basis.is_some();
+    let sides = [0, 1].map(|side| part.spaces(side, Operand::has_basis_object_of));
     ensure!(
-        sides.iter().flatten().all(is_nodal),
+        sides.iter().flatten().all(|group| part.is_nodal(group)),
         Unsupported,
         "an active field of values at arbitrary points has no element matrix"
     );

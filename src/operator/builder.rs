@@ -54,15 +54,10 @@ impl Operand {
             && self.basis.as_ref().map(Basis::spec) == other.basis.as_ref().map(Basis::spec)
     }
 
-    /// Whether the two have the very same restriction and basis.
-    pub(super) fn has_objects_of(&self, other: &Self) -> bool {
-        let objects = |own: &Self| {
-            (
-                own.restriction.as_ref().map(|own| Arc::as_ptr(own.spec())),
-                own.basis.as_ref().map(|own| Arc::as_ptr(own.shared_spec())),
-            )
-        };
-        objects(self) == objects(other)
+    /// Whether the two have equal restrictions and the very same basis.
+    pub(super) fn has_basis_object_of(&self, other: &Self) -> bool {
+        let basis = |own: &Self| own.basis.as_ref().map(|own| Arc::as_ptr(own.shared_spec()));
+        basis(self) == basis(other) && self.has_space_of(other)
     }
 
     /// Checks the operand against its field, and gives its elements, if it has any, and its points.

@@ -6,7 +6,7 @@ use super::fused::PerField;
 use super::part::{Part, Slot};
 use super::private_sum::add_privately;
 use crate::error::{Result, ensure};
-use crate::vector::{Access, Vector};
+use crate::vector::{Access, Claim, Vector};
 
 /// A vector that a call reads or writes.
 struct Use<'a> {
@@ -132,6 +132,12 @@ pub(super) fn run(parts: &[Arc<Part>], input: Option<&Vector>, output: Option<&V
         (parts.iter().enumerate())
             .try_for_each(|(index, part)| part.apply(input, output, &|vector| first_writer(vector) == Some(index)))
     };
+    let targets = || uses.iter().filter(|own| own.is_output && adds).map(|own| own.vector);
+    // Only the active output has a private sum, so callers take turns on the others.
+    if targets().any(|own| output.is_none_or(|output| !std::ptr::eq(output, own)) && own.may_be_shared()) {
+        let _claims = Claim::all(targets());
+        return apply(output);
+    }
     match output.filter(|_| adds).and_then(|output| Some((output, output.claim_at_once()?))) {
         Some((output, claim)) if claim.is_private() => add_privately(parts, output, claim, |sum| apply(Some(sum))),
         _claim => apply(output),
@@ -152,10 +158,7 @@ pub(super) fn add_after_reading(parts: &[Arc<Part>], input: Option<&Vector>, out
         let results: PerField<Vector> =
             outputs.iter().map(|own| own.context().vector(own.scalar(), own.len())).collect::<Result<_>>()?;
         part.apply_to(&inputs, &results.iter().map(|result| (result, true)).collect::<PerField<_>>())?;
-        for (output, result) in outputs.iter().zip(&results) {
-            let _claim = output.claim();
-            output.axpy(1.0, result)?;
-        }
+        outputs.iter().zip(&results).try_for_each(|(output, result)| output.axpy(1.0, result))?;
     }
     Ok(())
 }

@@ -192,8 +192,5 @@ pub(super) fn assemble(parts: &[Arc<Part>], wanted: Wanted, output: &Vector, add
         probed.extend(&diagonal.rest);
     }
     run(&factorised, None, Some(output), adds)?;
-    probed.iter().try_for_each(|rest| {
-        let (terms, _claim) = (rest.terms(output.len())?, output.claim());
-        output.axpy(1.0, &terms)
-    })
+    probed.iter().try_for_each(|rest| output.axpy(1.0, &*rest.terms(output.len())?))
 }

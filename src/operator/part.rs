@@ -163,6 +163,11 @@ impl Part {
         groups
     }
 
+    /// Whether the group is no field of values at arbitrary points.
+    pub(super) fn is_nodal(&self, group: &Group) -> bool {
+        self.domain.batches.is_none() || group.operand.basis.is_some()
+    }
+
     /// The operands, with the passive outputs dropped.
     pub(super) fn without_passive_outputs(&self) -> Vec<Operand> {
         let keep = |(field, own): (usize, &Operand)| {

@@ -107,9 +107,9 @@ impl Probing {
     pub(super) fn new(part: &Part, wanted: Wanted, len: usize) -> Result<Option<Self>> {
         let context = &part.function.context;
         let sides @ [sources, results] = &[0, 1].map(|side| part.spaces(side, Operand::has_space_of));
-        let elements = |group: &Group| group.restriction.spec().shape().elements;
+        let kind = |group: &Group| (part.is_nodal(group), group.restriction.spec().shape().elements);
         ensure!(
-            sources.iter().all(|source| results.iter().all(|result| elements(source) == elements(result))),
+            sources.iter().all(|source| results.iter().all(|result| kind(source) == kind(result))),
             Unsupported,
             "an operator whose active fields are both at nodes and at arbitrary points has no diagonal"
         );

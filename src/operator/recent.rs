@@ -7,19 +7,18 @@ use parking_lot::Mutex;
 use crate::context::Context;
 use crate::error::Result;
 
-/// How many are kept, apart from those that a graph has recorded.
-const KEPT: usize = 4;
-
 /// The latest values by their keys, the oldest first, each with whether a graph may replay it.
-pub(crate) struct Recent<K, V>(Mutex<Vec<(K, Arc<V>, bool)>>);
+///
+/// `KEPT` does not count those that a graph has recorded.
+pub(crate) struct Recent<K, V, const KEPT: usize = 4>(Mutex<Vec<(K, Arc<V>, bool)>>);
 
-impl<K, V> Default for Recent<K, V> {
+impl<K, V, const KEPT: usize> Default for Recent<K, V, KEPT> {
     fn default() -> Self {
         Self(Mutex::default())
     }
 }
 
-impl<K: PartialEq, V> Recent<K, V> {
+impl<K: PartialEq, V, const KEPT: usize> Recent<K, V, KEPT> {
     pub(crate) fn get(&self, context: &Context, key: K, make: impl FnOnce(&K) -> Result<V>) -> Result<Arc<V>> {
         let mut all = self.0.lock();
         let (key, value, is_recorded) = match all.iter().position(|(other, ..)| *other == key) {

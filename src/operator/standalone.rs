@@ -11,6 +11,8 @@ use crate::spec::{
     BasisSpec, BasisTask, FieldMode, Layout, Modes, RestrictionShape, RestrictionSpec, Signature, Strides,
 };
 
+const FEW_POINTS: usize = 1024;
+
 /// Copies the inputs' values to the outputs, in order. It holds the sizes of the fields on each side.
 pub(super) struct Restack(pub(super) [Vec<usize>; 2]);
 
@@ -40,13 +42,21 @@ pub(crate) struct Standalone {
     components: usize,
     task: BasisTask,
     sweeps: Recent<Extent, Sweep>,
+    /// A host that visits its elements one by one has many numbers of points, each with a small sweep.
+    small_sweeps: Recent<Extent, Sweep, 128>,
 }
 
 impl Standalone {
     pub(crate) fn new(basis: &Basis, task: BasisTask) -> Self {
         let (spec, context) = (basis.spec(), basis.context());
         let basis = context.basis(BasisSpec::with_components(spec.clone(), 1));
-        Self { basis, components: spec.shape().components, task, sweeps: Recent::default() }
+        Self {
+            basis,
+            components: spec.shape().components,
+            task,
+            sweeps: Recent::default(),
+            small_sweeps: Recent::default(),
+        }
     }
 
     fn build(&self, extent: &Extent) -> Result<Sweep> {
@@ -106,7 +116,13 @@ impl Standalone {
         output: *mut u8,
         output_len: usize,
     ) -> Result<()> {
-        let sweep = self.sweeps.get(self.basis.context(), extent, |extent| self.build(extent))?;
+        let (context, build) = (self.basis.context(), |extent: &Extent| self.build(extent));
+        let sweep = match &extent {
+            Extent::Points(points) if points.elements() == 1 && points.slots() <= FEW_POINTS => {
+                self.small_sweeps.get(context, extent, build)
+            }
+            _ => self.sweeps.get(context, extent, build),
+        }?;
         let [nodes, points] =
             if self.task.transposed { [output, input.cast_mut()] } else { [input.cast_mut(), output] };
         // SAFETY: the caller's promise, and the components' entries are disjoint.

@@ -39,6 +39,7 @@ impl Vector {
 
     /// `self = alpha x + self`
     pub fn axpy(&self, alpha: impl Scalar, x: &Self) -> Result<()> {
+        let _claim = self.claim();
         self.map_alike(MapOp::Axpy(alpha.widen()), &[x])
     }
 

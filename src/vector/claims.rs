@@ -37,16 +37,18 @@ fn rivals<'a>(claims: &'a [(Range<usize>, Role)], own: &'a Range<usize>) -> impl
 }
 
 impl Vector {
-    /// The addresses of an array that is the host's own, if the CPU adds into it.
+    /// Whether the CPU would add into an array that is the host's own.
+    pub(crate) fn may_be_shared(&self) -> bool {
+        self.context.memory() == Memory::Host && self.is_borrowing(Memory::Host)
+    }
+
     fn shared_addresses(&self) -> Option<Range<usize>> {
-        (self.context.memory() == Memory::Host && self.is_borrowing(Memory::Host))
-            .then(|| self.extents(self.len))?
-            .next()
+        self.may_be_shared().then(|| self.extents(self.len))?.next()
     }
 
     /// Waits for the sole right to add into the array, if other threads could.
     pub(crate) fn claim(&self) -> Option<Claim> {
-        self.shared_addresses().map(|own| Claim::when_free(own, Role::InPlace))
+        Claim::all([self]).pop()
     }
 
     /// As [`Vector::claim`], but where that would wait, the claim is private.
@@ -59,12 +61,18 @@ impl Vector {
 }
 
 impl Claim {
-    fn when_free(own: Range<usize>, role: Role) -> Self {
+    /// As [`Vector::claim`] for each, in one step so that no two callers wait for each other.
+    pub(crate) fn all<'a>(vectors: impl IntoIterator<Item = &'a Vector>) -> Vec<Self> {
+        let ranges: Vec<_> = vectors.into_iter().filter_map(Vector::shared_addresses).collect();
+        if ranges.is_empty() { Vec::new() } else { Self::when_free(ranges, Role::InPlace) }
+    }
+
+    fn when_free(ranges: Vec<Range<usize>>, role: Role) -> Vec<Self> {
         let (mut claims, excludes) =
             (CLAIMS.lock(), |other| other == Role::InPlace || (other, role) == (Role::Merging, Role::InPlace));
-        RELEASED.wait_while(&mut claims, |claims| rivals(claims, &own).any(excludes));
-        claims.push((own.clone(), role));
-        Self(own, role)
+        RELEASED.wait_while(&mut claims, |claims| ranges.iter().any(|own| rivals(claims, own).any(excludes)));
+        claims.extend(ranges.iter().map(|own| (own.clone(), role)));
+        ranges.into_iter().map(|own| Self(own, role)).collect()
     }
 
     pub(crate) fn is_private(&self) -> bool {
@@ -73,7 +81,7 @@ impl Claim {
 
     /// Moves those entries of a private sum into the claimed vector, which leaves zeros in their place.
     pub(crate) fn merge(self, target: &Vector, sum: &Vector, runs: impl Iterator<Item = Range<usize>>) -> Result<()> {
-        let _merging = Self::when_free(self.0.clone(), Role::Merging);
+        let _merging = Self::when_free(vec![self.0.clone()], Role::Merging);
         let (into, from) = (target.operand(Access::ReadWrite, "the output")?, sum.operand(Access::ReadWrite, "a sum")?);
         for run in runs {
             let run = run.start..run.end.min(target.len).min(sum.len);

@@ -75,6 +75,23 @@ static CeedVector element_inverse(const Problem *problem) {
   return result;
 }
 
+// libCEED sizes the values by the bases alone, so equal restrictions must count as one.
+static void equal_restrictions_are_one_space(void) {
+  CeedBasis basis = basis_of(ceed, TENSOR, P);
+  Problem problem = problem_on(ceed, TENSOR, 0);
+  OK(CeedOperatorCheckReady(problem.op));
+  for (int i = 0; i < 4; i++) {
+    CeedElemRestriction own = nodes_of(ceed, TENSOR, P);
+    OK(CeedOperatorSetField(problem.op, (const char *[]){"u", "du", "v", "dv"}[i], own, basis, CEED_VECTOR_ACTIVE));
+    OK(CeedElemRestrictionDestroy(&own));
+  }
+  CeedSize entries;
+  CeedInt *rows, *columns;
+  OK(CeedOperatorLinearAssembleSymbolic(problem.op, &entries, &rows, &columns));
+  CHECK(entries == ELEMENTS * 4 * P * P * P * P);
+  free(rows), free(columns), destroy(&problem), OK(CeedBasisDestroy(&basis));
+}
+
 int main(int argc, char **argv) {
   register_and_open(argc, argv);
   for (Kind kind = TENSOR; kind < KINDS; kind++) {
@@ -89,5 +106,6 @@ int main(int argc, char **argv) {
     }
     destroy(&ours), destroy(&theirs);
   }
+  equal_restrictions_are_one_space();
   return CeedDestroy(&ceed) || CeedDestroy(&reference);
 }

@@ -58,6 +58,7 @@ static void warm_calls_only_launch_on_the_hosts_stream(Problem *ours, Problem *t
 
 enum { SHARED = 40000, ADDITIONS = 300 };
 static CeedScalar shared[SHARED];
+static int is_passive;
 
 // As Palace does, with a Ceed for each thread.
 static void *add_ones(void *own) {
@@ -73,10 +74,11 @@ static void *add_ones(void *own) {
   OK(CeedQFunctionContextCreate(own, &size)), OK(CeedQFunctionSetContext(function, size));
   OK(CeedQFunctionContextSetData(size, CEED_MEM_HOST, CEED_COPY_VALUES, sizeof(CeedInt), &(CeedInt){1}));
   OK(CeedOperatorCreate(own, function, CEED_QFUNCTION_NONE, CEED_QFUNCTION_NONE, &op));
-  for (int i = 0; i < 3; i++) OK(CeedOperatorSetField(op, (const char *[]){"u", "k", "v"}[i], all, CEED_BASIS_NONE, CEED_VECTOR_ACTIVE));
   OK(CeedElemRestrictionCreateVector(all, &x, &y)), OK(CeedVectorSetValue(x, 1));
   OK(CeedVectorSetArray(y, CEED_MEM_HOST, CEED_USE_POINTER, shared));
-  for (int i = 0; i < ADDITIONS; i++) OK(CeedOperatorApplyAdd(op, x, y, NOW));
+  for (int i = 0; i < 2; i++) OK(CeedOperatorSetField(op, i ? "k" : "u", all, CEED_BASIS_NONE, CEED_VECTOR_ACTIVE));
+  OK(CeedOperatorSetField(op, "v", all, CEED_BASIS_NONE, is_passive ? y : CEED_VECTOR_ACTIVE));
+  for (int i = 0; i < ADDITIONS; i++) OK(i % 3 ? CeedOperatorApplyAdd(op, x, is_passive ? CEED_VECTOR_NONE : y, NOW) : CeedVectorAXPY(y, 1, x));
   OK(CeedOperatorDestroy(&op)), OK(CeedQFunctionDestroy(&function)), OK(CeedQFunctionContextDestroy(&size));
   OK(CeedElemRestrictionDestroy(&all)), OK(CeedVectorDestroy(&x)), OK(CeedVectorDestroy(&y));
   return NULL;
@@ -86,10 +88,14 @@ static void threads_add_into_one_array(const char *resource) {
   Ceed other;
   pthread_t thread;
   OK(CeedInit(resource, &other));
-  OK(pthread_create(&thread, NULL, add_ones, other));
-  add_ones(ceed);
-  OK(pthread_join(thread, NULL)), OK(CeedDestroy(&other));
-  for (int i = 0; i < SHARED; i++) CHECK(shared[i] == 2 * ADDITIONS);
+  for (is_passive = 0; is_passive < 2; is_passive++) {
+    memset(shared, 0, sizeof shared);
+    OK(pthread_create(&thread, NULL, add_ones, other));
+    add_ones(ceed);
+    OK(pthread_join(thread, NULL));
+    for (int i = 0; i < SHARED; i++) CHECK(shared[i] == 2 * ADDITIONS);
+  }
+  OK(CeedDestroy(&other));
 }
 
 int main(int argc, char **argv) {

@@ -79,6 +79,10 @@ static CeedOperator coupled(const Problem *problem, CeedVector stored) {
   return op;
 }
 
+static void add_part(CeedOperator sum, CeedOperator part) {
+  OK(AS(in_libceed(is_1_0() ? "CeedOperatorCompositeAddSub" : "CeedCompositeOperatorAddSub"), CeedOperator, CeedOperator)(sum, part));
+}
+
 // `sum` is a composite of `op` and of an operator with no passive output.
 static Problem problem_on(Ceed owner, Kind kind, int has_passive_output) {
   Problem problem = {.owner = owner, .kind = kind, .nodes = nodes_of(owner, kind, P)};
@@ -89,11 +93,10 @@ static Problem problem_on(Ceed owner, Kind kind, int has_passive_output) {
   problem.op = coupled(&problem, has_passive_output ? problem.stored : NULL);
 
   void *create = in_libceed(is_1_0() ? "CeedOperatorCreateComposite" : "CeedCompositeOperatorCreate");
-  void *add = in_libceed(is_1_0() ? "CeedOperatorCompositeAddSub" : "CeedCompositeOperatorAddSub");
-  CeedOperator parts[] = {problem.op, coupled(&problem, NULL)};
+  CeedOperator second = coupled(&problem, NULL);
   OK(AS(create, Ceed, CeedOperator *)(owner, &problem.sum));
-  for (int i = 0; i < 2; i++) OK(AS(add, CeedOperator, CeedOperator)(problem.sum, parts[i]));
-  OK(CeedOperatorDestroy(&parts[1]));
+  add_part(problem.sum, problem.op), add_part(problem.sum, second);
+  OK(CeedOperatorDestroy(&second));
   return problem;
 }
 

@@ -186,4 +186,11 @@ fn mistakes(subject: &Subject) {
     let operator =
         Case::new(1, 2, 0, &[at_points], &[at_points]).at_points(&SPARSE).on(context).builder.build().unwrap();
     refused(operator.entries(), Unsupported, "no element matrix");
+    // As many points as elements.
+    let mixed = Case::new(1, 2, 0, &[Field { nodes: Nodes::Own, ..Field::active(Interp, 2, 1) }], &[at_points]);
+    refused(
+        mixed.at_points(&[3, 0, 0]).on(context).builder.build().unwrap().diagonal(&short),
+        Unsupported,
+        "no diagonal",
+    );
 }

@@ -99,7 +99,7 @@ fn operators(subject: &Subject) {
             .at_points(&uneven(11, 9)),
     ];
     cases.iter().for_each(|case| _ = check_fused(&subject.context, case));
-    check_fused(&subject.deterministic(3), &cases[0]);
+    [0, 3].into_iter().for_each(|index| _ = check_fused(&subject.deterministic(3), &cases[index]));
 }
 
 fn empty_elements_add_nothing(subject: &Subject) {

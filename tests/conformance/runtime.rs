@@ -27,6 +27,7 @@ crate::suite!(&Arc<Machine>:
     a_fused_operator_keeps_no_element_values,
     warm_assembly_copies_nothing_and_needs_no_scratch,
     a_moving_mesh_compiles_nothing,
+    similar_numbers_of_points_share_a_kernel,
     nothing_is_left_on_the_device,
     exhausted_memory_loses_nothing,
     host_pointers_never_reach_a_kernel,
@@ -153,6 +154,18 @@ fn a_moving_mesh_compiles_nothing(machine: &Arc<Machine>) {
     let compiled = [2.0, 4.0, 8.0].map(|expected| {
         mesh.coordinates.scale(2.0).and_then(|()| mass.diagonal(&y)).unwrap();
         assert!((download(&y)[0] - expected).abs() < 1e-14);
+        count.load(Ordering::Relaxed)
+    });
+    assert_eq!(compiled, [compiled[0]; 3]);
+}
+
+fn similar_numbers_of_points_share_a_kernel(machine: &Arc<Machine>) {
+    let count = Arc::default();
+    let context = Emulated::context(machine, Watched(Arc::clone(&count), str::to_owned), None);
+    let basis = context.lagrange_basis(F64, shape(2, 2, 2, 2), Quadrature::Gauss).unwrap();
+    let [x, nodes, values] = [30, 8, 60].map(|len| context.vector_from(&vec![0.5; len]).unwrap());
+    let compiled = [13, 14, 15].map(|points| {
+        basis.apply_at_points(GRAD, &sumfact::Points::new(&[points]).unwrap(), &x, &nodes, &values).unwrap();
         count.load(Ordering::Relaxed)
     });
     assert_eq!(compiled, [compiled[0]; 3]);

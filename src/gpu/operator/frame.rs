@@ -142,8 +142,10 @@ impl<'a> Frame<'a> {
         let orientation =
             port.restriction.orientation().map_or("UNORIENTED", |own| if own.mixes() { "MIXED" } else { "SIGNED" });
         let step = if self.spec.columns > 1 { port.step } else { 0 };
-        // A larger stride depends on the mesh, for which the kernel is not compiled anew.
-        let mut stride = |stride: usize| match stride <= shape.size * shape.components {
+        // A larger stride depends on the mesh or the number of points, for which the kernel is not compiled anew.
+        let largest_fixed =
+            if self.spec.is_at_points && port.basis.is_none() { 1 } else { shape.size * shape.components };
+        let mut stride = |stride: usize| match stride <= largest_fixed {
             true => stride.to_string(),
             false => self.word(Word::Fixed(stride)),
         };

@@ -145,11 +145,12 @@ impl Design for AtPoints {
         for (field, _) in &spec.weights {
             let _ = writeln!(loads, "      set(field{field}, 0, 1);");
         }
+        // A slot that only pads stores its zeros too, since the buffer of an ordered sum starts out unwritten.
         let (locals, call) = (frame.locals(), frame.call(&[]));
         frame.source.statement(format!(
             "const Site site;\n  const Position p{{site.element, site.point, 0, 0}};\n{locals}  \
              if (site.element < tile.elements) {{\n{loads}{tabulations}  }}\n  __syncthreads();\n  \
-             if (site.element < tile.elements) {{\n    if (site.point < field{counts}[0]) {{\n{evaluations}{call}{stores}    }}\n{keeps}  }}\n  \
+             if (site.element < tile.elements) {{\n    if (site.point < field{counts}[0]) {{\n{evaluations}{call}    }}\n{stores}{keeps}  }}\n  \
              __syncthreads()"
         ));
         integrations.into_iter().for_each(|integration| frame.source.statement(integration));
