@@ -119,9 +119,7 @@ impl Basis {
         }
 
         let source = input.map(|input| input.operand(Access::Read, "input")).transpose()?;
-        output
-            .check_access(if task.add { Access::ReadWrite } else { Access::Write })
-            .map_err(|error| error.about("output"))?;
+        output.check_access(Access::of_output(task.add)).map_err(|error| error.about("output"))?;
         let copy = self.as_copy(field_task);
         let fields = (has_fields && copy.is_none()).then(|| self.kernel(field_task)).transpose()?;
         let weight_task = BasisTask { modes: task.modes & Modes::WEIGHT, ..task };
@@ -212,13 +210,11 @@ impl Basis {
         body: impl FnOnce(*mut u8) -> Result<()>,
     ) -> Result<()> {
         let keeps_old = task.add || (!zeroes_tail(task) && len < output.len() && output.is_written());
-        let (target, scalar) =
-            (output.operand(if keeps_old { Access::ReadWrite } else { Access::Write }, "output")?, output.scalar());
+        let (target, scalar) = (output.operand(Access::of_output(keeps_old), "output")?, output.scalar());
         body(target.pointer())?;
-        if !keeps_old && len < output.len() {
-            let (zero, tail) = (MapOp::Fill(Complex64::ZERO), target.pointer().wrapping_add(len * scalar.size()));
+        if !keeps_old {
             // SAFETY: the tail is leased in the backend's memory.
-            unsafe { self.context.backend().map(zero, scalar, output.len() - len, tail, [std::ptr::null(); 2])? };
+            unsafe { self.context.zero(scalar, output.len() - len, target.pointer().add(len * scalar.size()))? };
         }
         target.finish()
     }

@@ -10,7 +10,7 @@ use crate::host_buffer::zeroed;
 use crate::log::log;
 use crate::once::OnceTry;
 use crate::spec::{
-    IndexSet, Layout, MapOp, Memory, Motion, OrientationRow, RestrictionShape, RestrictionSpec, Rows, Transfer,
+    IndexSet, Layout, Memory, Motion, OrientationRow, RestrictionShape, RestrictionSpec, Rows, Transfer,
 };
 use crate::vector::{Access, Buffer, Ownership, Vector};
 
@@ -147,7 +147,7 @@ impl Restriction {
         let is_partial = written < output.len() || is_aliased;
         let keeps_old = adds.unwrap_or(is_partial && output.is_written());
         let source = input.operand(Access::Read, "input")?;
-        let target = output.operand(if keeps_old { Access::ReadWrite } else { Access::Write }, "output")?;
+        let target = output.operand(Access::of_output(keeps_old), "output")?;
         log!(Debug, "{self:?}: {}", if adds.is_some() { "scatter" } else { "gather" });
 
         let (nodes, elements) = if adds.is_some() { (&target, &source) } else { (&source, &target) };
@@ -166,8 +166,8 @@ impl Restriction {
         };
         // SAFETY: both vectors are leased in the backend's memory, long enough and disjoint, and every index was checked.
         unsafe {
-            if is_partial && !keeps_old && !output.is_empty() {
-                context.backend().map(MapOp::Fill(0.0.into()), scalar, output.len(), target.pointer(), [null(); 2])?;
+            if is_partial && !keeps_old {
+                context.zero(scalar, output.len(), target.pointer())?;
             }
             for component in 0..passes {
                 let at = |array: *mut u8, stride: usize| array.add(component * stride * scalar.size());

@@ -30,7 +30,7 @@ pub(super) trait Handle {
 handles!(Ceed, CeedVector, CeedBasis, CeedElemRestriction, CeedQFunction, CeedQFunctionContext, CeedOperator);
 
 type Pointer = *mut c_void;
-type Request = *mut Pointer;
+pub(super) type Request = *mut Pointer;
 type GetList = unsafe extern "C" fn(Ceed, *mut i32, *mut *const *const c_char) -> c_int;
 type RestoreList = unsafe extern "C" fn(Ceed, *mut *const *const c_char) -> c_int;
 

@@ -1,17 +1,15 @@
 //! Assembling a `CeedOperator`. libCEED builds multigrid levels and element inverses from these itself.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::c_int;
 use std::ptr::null_mut;
 
-use super::api::{Callback, CeedElemRestriction, CeedOperator, CeedVector, Handle, Object, api, check, query};
+use super::api::{Callback, CeedElemRestriction, CeedOperator, CeedVector, Handle, Object, Request, api, check, query};
 use super::operand::with_operand;
 use super::operator::current;
 use super::restriction;
 use crate::error::{Result, checked_size, ensure, error};
 use crate::operator::Wanted;
 use crate::{Access, Memory, Ownership, Scalar};
-
-type Request = *mut *mut c_void;
 
 pub(super) fn callbacks<T: Scalar>() -> [Callback; 8] {
     [
@@ -41,7 +39,7 @@ unsafe extern "C" fn diagonal<T: Scalar, const BLOCKS: bool, const ADD: bool>(
     handle.respond(name, || unsafe {
         let (operator, wanted) = (&current::<T>(handle)?.operator, Wanted { blocks: BLOCKS, as_libceed: true });
         api().complete(request);
-        let access = if ADD { Access::ReadWrite } else { Access::Write };
+        let access = Access::of_output(ADD);
         with_operand::<T>(handle.ceed(), output, access, |output| operator.assemble_diagonal(wanted, output, ADD))
     })
 }

@@ -104,10 +104,6 @@ fn task(mode: u32, transposed: c_int, add: bool, layout: Layout) -> Result<Basis
     Ok(BasisTask { modes, transposed: transposed != 0, add, layout })
 }
 
-fn output_access(task: BasisTask) -> Access {
-    if task.add { Access::ReadWrite } else { Access::Write }
-}
-
 unsafe extern "C" fn apply<T: Scalar, const ADD: bool>(
     handle: CeedBasis,
     elements: i32,
@@ -127,7 +123,7 @@ unsafe extern "C" fn apply<T: Scalar, const ADD: bool>(
             "An input vector is required for this CeedEvalMode"
         );
         ensure!(input != output || elements == 0, Overlap, "input and output are the same vector");
-        with_operand::<T>(ceed, output, output_access(task), |output| {
+        with_operand::<T>(ceed, output, Access::of_output(task.add), |output| {
             with_optional_operand::<T>(ceed, input, Access::Read, |input| {
                 handle.data::<Adapted>().basis.apply(task, elements, input, output)
             })
@@ -159,7 +155,7 @@ unsafe extern "C" fn apply_at_points<T: Scalar, const ADD: bool>(
             *latest = Some((counts.to_vec(), if api().is_version_1 { points } else { points.interlaced() }));
         }
         let (_, points) = latest.as_ref().expect("just set");
-        with_operand::<T>(ceed, output, output_access(task), |output| {
+        with_operand::<T>(ceed, output, Access::of_output(task.add), |output| {
             with_operand::<T>(ceed, input, Access::Read, |input| {
                 with_operand::<T>(ceed, coordinates, Access::Read, |places| {
                     basis.apply_at_points(task, points, places, input, output)

@@ -8,8 +8,8 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use super::api::{
-    CeedBasis, CeedElemRestriction, CeedOperator, CeedQFunction, CeedVector, Handle, Object, api, check, destroy,
-    items, query,
+    CeedBasis, CeedElemRestriction, CeedOperator, CeedQFunction, CeedVector, Handle, Object, Request, api, check,
+    destroy, items, query,
 };
 use super::operand::{announce_write, exists, native, with_operand, with_optional_operand};
 use super::{assembly, basis, function, restriction};
@@ -215,7 +215,7 @@ unsafe extern "C" fn apply<T: Scalar, const ADD: bool>(
     handle: CeedOperator,
     input: CeedVector,
     output: CeedVector,
-    request: *mut *mut c_void,
+    request: Request,
 ) -> c_int {
     // SAFETY: see the module.
     handle.respond(c"CeedOperatorApply", || unsafe {
@@ -224,7 +224,7 @@ unsafe extern "C" fn apply<T: Scalar, const ADD: bool>(
         api().complete(request);
         // libCEED reads a part's inputs before it adds to any output, so a later part may read what an earlier wrote.
         let may_overlap = ADD || *terms > 1 && input != output;
-        with_optional_operand::<T>(ceed, output, if ADD { Access::ReadWrite } else { Access::Write }, |output| {
+        with_optional_operand::<T>(ceed, output, Access::of_output(ADD), |output| {
             with_optional_operand::<T>(ceed, input, Access::Read, |input| {
                 match if ADD { operator.apply_add(input, output) } else { operator.apply(input, output) } {
                     Err(error) if error.kind() == ErrorKind::Overlap && may_overlap => {

@@ -8,7 +8,7 @@ use std::ptr::null_mut;
 use std::sync::OnceLock;
 
 use super::Plugin;
-use super::api::{CeedElemRestriction, CeedVector, Handle, Object, api, check, count, destroy, query};
+use super::api::{CeedElemRestriction, CeedVector, Handle, Object, Request, api, check, count, destroy, query};
 use super::operand::{with_host_array, with_operand};
 use super::vector::memory;
 use crate::boundary::Numbered;
@@ -256,7 +256,7 @@ unsafe extern "C" fn apply<T: Scalar, const FORM: usize>(
     transposed: c_int,
     input: CeedVector,
     output: CeedVector,
-    request: *mut *mut c_void,
+    request: Request,
 ) -> c_int {
     if ASKED_FORM.replace(ASKED_FORM.get().map(|_| FORM)).is_some() {
         return 0;
@@ -273,7 +273,7 @@ unsafe extern "C" fn apply<T: Scalar, const FORM: usize>(
                 return on_host::<T>(handle, own.spec(), 0..adapted.blocks(own.spec()), transposed != 0, input, output);
             }
         };
-        with_operand::<T>(ceed, output, if transposed == 0 { Access::Write } else { Access::ReadWrite }, |output| {
+        with_operand::<T>(ceed, output, Access::of_output(transposed != 0), |output| {
             with_operand::<T>(ceed, input, Access::Read, |input| match transposed {
                 0 => restriction.gather(Layout::ElementMajor, input, output),
                 _ => restriction.scatter_add(Layout::ElementMajor, input, output),
@@ -288,7 +288,7 @@ unsafe extern "C" fn apply_to_block<T: Scalar>(
     transposed: c_int,
     input: CeedVector,
     output: CeedVector,
-    request: *mut *mut c_void,
+    request: Request,
 ) -> c_int {
     // SAFETY: see the module.
     handle.respond(c"CeedElemRestrictionApplyBlock", || unsafe {
@@ -319,7 +319,7 @@ unsafe fn on_host<T: Scalar>(
 ) -> Result<()> {
     // SAFETY: the caller's promise.
     let (host, adapted) = unsafe { (&handle.ceed().data::<Plugin>().host, handle.data::<Adapted>()) };
-    with_host_array::<T>(host, output, if transposed { Access::ReadWrite } else { Access::Write }, |output| {
+    with_host_array::<T>(host, output, Access::of_output(transposed), |output| {
         with_host_array::<T>(host, input, Access::Read, |input| {
             let (_claim, input, mut output) =
                 (transposed.then(|| output.claim()), input.read::<T>()?, output.read_write::<T>()?);

@@ -1,6 +1,6 @@
 //! Moving elements between the caller's layout and the lanes of packs.
 
-use super::simd::{Isa, Pack, Real, prefetch, vectorized};
+use super::simd::{Isa, MAX_LANES, Pack, Real, prefetch, vectorized};
 use crate::spec::Strides;
 
 /// One field of consecutive elements in the caller's array, and room for it as `[pack][entry]`.
@@ -24,9 +24,6 @@ pub(super) const GATHER: u8 = 0;
 pub(super) const SCATTER: u8 = 1;
 /// From the packs to the array, adding.
 pub(super) const SCATTER_ADD: u8 = 2;
-
-/// The most lanes that any vector has.
-const MAX_WIDTH: usize = 16;
 
 /// # Safety
 /// See [`StageFn`].
@@ -170,7 +167,7 @@ unsafe fn move_block<S: Isa, T: Real, const MOVE: u8>(simd: S, staging: Staging<
         if MOVE == GATHER && staging.ahead > 0 {
             (0..width).for_each(|i| prefetch(row(i).wrapping_add(staging.ahead).cast()));
         }
-        let mut block = [T::splat(simd, T::zero()); MAX_WIDTH];
+        let mut block = [T::splat(simd, T::zero()); MAX_LANES];
         // SAFETY: there are `width` rows of `count` entries, and `count` columns of `width` lanes.
         unsafe {
             for (i, slot) in block[..width].iter_mut().enumerate() {
@@ -194,7 +191,7 @@ unsafe fn move_block<S: Isa, T: Real, const MOVE: u8>(simd: S, staging: Staging<
 }
 
 #[inline(always)]
-fn transpose<S: Isa, T: Real>(simd: S, block: &mut [T::Vector<S>; MAX_WIDTH]) {
+fn transpose<S: Isa, T: Real>(simd: S, block: &mut [T::Vector<S>; MAX_LANES]) {
     let width = Pack::<S, T>::WIDTH;
     macro_rules! rounds {
         ($($distance:literal)*) => {$(

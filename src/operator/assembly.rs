@@ -3,7 +3,6 @@
 //! A column of all the element matrices is the fused operator, applied to a unit vector in each element. That keeps
 //! sum factorisation, and needs no scratch: a kernel runs an element's columns together, while its data is in the cache.
 
-use std::ptr::null;
 use std::sync::Arc;
 
 use super::Operand;
@@ -11,8 +10,7 @@ use super::part::{Group, Part};
 use super::sweep::{Sweep, Window};
 use crate::error::{Result, checked_size, ensure, error};
 use crate::once::OnceTry;
-use crate::scalar::{Scalar, with_scalar};
-use crate::spec::{MapOp, RestrictionShape, RestrictionSpec};
+use crate::spec::{RestrictionShape, RestrictionSpec};
 use crate::vector::{Access, Vector};
 
 /// The columns that belong to one active input space.
@@ -135,8 +133,7 @@ impl Assembly {
         let values =
             |group: &Group| group.restriction.spec().shape().size * group.restriction.spec().shape().components;
         let longest = sides[0].iter().map(values).max().unwrap_or(0);
-        let unit = (0..=2 * longest).map(|index| f64::from(index == longest).into());
-        let unit = with_scalar!(scalar, T => context.vector_from(&unit.map(T::narrow).collect::<Vec<T>>()))?;
+        let unit = context.vector_of_reals(scalar, (0..=2 * longest).map(|index| f64::from(index == longest)))?;
         let zero = Arc::new(context.vector(scalar, 1)?);
         zero.fill(0.0)?;
         let sources = sides[0].iter().filter(|group| values(group) > 0 && !sides[1].is_empty());
@@ -186,10 +183,7 @@ pub(super) fn assemble(parts: &[Arc<Part>], values: &Vector) -> Result<()> {
     // SAFETY: the vector is leased in the backend's memory, has room for every part, and meets no input.
     unsafe {
         let end = assemblies.iter().try_fold(target.pointer(), |start, (assembly, _)| assembly.write(start))?;
-        if needed < values.len() {
-            let zero = MapOp::Fill(0.0.into());
-            values.context().backend().map(zero, values.scalar(), values.len() - needed, end, [null(); 2])?;
-        }
+        values.context().zero(values.scalar(), values.len() - needed, end)?;
     }
     target.finish()
 }

@@ -40,7 +40,7 @@ fn checked<'a>(
             // With no elements, nothing is read.
             false if part.domain.elements == 0 => Ok(()),
             false => vector.check_access(Access::Read),
-            true => vector.check_access(if adds { Access::ReadWrite } else { Access::Write }),
+            true => vector.check_access(Access::of_output(adds)),
         }
     };
     check().map(|()| vector).map_err(|cause| cause.about(&format!("field {:?}", slot.name)))

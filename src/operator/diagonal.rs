@@ -93,8 +93,7 @@ impl Draft {
         pairs.sort_unstable();
         pairs.dedup();
 
-        // Outputs with the very same basis share their contractions.
-        let mut bases: Vec<(Derived, Option<Basis>)> = Vec::new();
+        // What each output from `first` on is.
         let mut known: Vec<(Derived, FieldMode)> = Vec::new();
         let first = self.outputs.len();
         for (&(source, (a, own_a)), &(sink, (b, own_b))) in terms() {
@@ -111,10 +110,10 @@ impl Draft {
                 restriction.context().basis(derived.with_components(results))
             };
             let target = known.iter().position(|key| *key == (matrices, mode)).unwrap_or_else(|| {
-                let sibling = bases.iter().find(|(other, _)| *other == matrices).map(|(_, basis)| basis.clone());
-                let basis = sibling.unwrap_or_else(|| spec.map(derive));
+                // Outputs with the very same basis share their contractions.
+                let sibling = known.iter().position(|(other, _)| *other == matrices);
+                let basis = sibling.map_or_else(|| spec.map(derive), |own| self.outputs[first + own].1.basis.clone());
                 let size = results * basis.as_ref().map_or(1, |basis| basis.spec().fields(mode.modes()));
-                bases.push((matrices, basis.clone()));
                 self.outputs.push((
                     Field { name: "diagonal".to_owned(), size, mode },
                     Operand { basis, ..Operand::active(&restriction) },

@@ -1,6 +1,6 @@
 //! Handing a whole operator to the backend, and leasing what its kernel touches.
 
-use std::ptr::{null, null_mut};
+use std::ptr::null_mut;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -145,7 +145,7 @@ impl Fused {
             let covers = |(port, _): &(Port, _)| {
                 port.vector == index && port.is_exclusive && port.restriction.values() == vector.len()
             };
-            let lease = vector.operand(if overwrites { Access::Write } else { Access::ReadWrite }, "an output")?;
+            let lease = vector.operand(Access::of_output(!overwrites), "an output")?;
             targets.push((lease, overwrites && !self.is_swept && !self.ports[1].iter().any(covers)));
         }
         let bind = |side: usize, array: &dyn Fn(usize) -> (*mut u8, bool)| -> Result<PerField<Binding>> {
@@ -168,11 +168,8 @@ impl Fused {
         };
         // SAFETY: every array is leased in the backend's memory and long enough, and no output meets another array.
         unsafe {
-            for ((lease, _), (vector, _)) in
-                targets.iter().zip(outputs).filter(|((_, needs_zeros), (vector, _))| *needs_zeros && !vector.is_empty())
-            {
-                let zero = crate::spec::MapOp::Fill(0.0.into());
-                function.context.backend().map(zero, vector.scalar(), vector.len(), lease.pointer(), [null(); 2])?;
+            for ((lease, _), (vector, _)) in targets.iter().zip(outputs).filter(|((_, needs_zeros), _)| *needs_zeros) {
+                function.context.zero(vector.scalar(), vector.len(), lease.pointer())?;
             }
             self.kernel.apply(&bindings)?;
         }

@@ -11,7 +11,7 @@ use super::Operand;
 use crate::context::Context;
 use crate::error::{Result, checked_size, ensure, error};
 use crate::restriction::Restriction;
-use crate::scalar::{Scalar, ScalarType, with_scalar};
+use crate::scalar::ScalarType;
 use crate::spec::{RestrictionShape, RestrictionSpec};
 
 /// Few sizes, so that points which move between elements seldom need a new kernel.
@@ -136,8 +136,7 @@ impl Batches {
     /// The field that tells a kernel how many of each batch's points count. It is in the batches' form already.
     pub(super) fn counts(&self, context: &Context, scalar: ScalarType) -> Result<Operand> {
         let shape = RestrictionShape { elements: self.len(), size: self.size, components: 1, len: self.len() };
-        let counts = self.list.iter().map(|batch| (batch.count as f64).into());
-        let vector = with_scalar!(scalar, T => context.vector_from(&counts.map(T::narrow).collect::<Vec<T>>()))?;
+        let vector = context.vector_of_reals(scalar, self.list.iter().map(|batch| batch.count as f64))?;
         Ok(Operand::passive(&context.restriction(RestrictionSpec::strided(shape, [0, 0, 1])?)?, &Arc::new(vector)))
     }
 

@@ -1,6 +1,5 @@
 //! An operator run once for each of several columns, on windows that move along their arrays.
 
-use std::ptr::null;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -10,7 +9,6 @@ use super::part::Part;
 use crate::error::Result;
 use crate::restriction::Restriction;
 use crate::scalar::ScalarType;
-use crate::spec::MapOp;
 use crate::vector::Vector;
 
 /// A vector that is pointed into an array for each run, and the entries by which it moves from column to column.
@@ -50,17 +48,9 @@ impl Sweep {
     /// The entries are leased for writing in the backend's memory.
     pub(super) unsafe fn ready(&self, output: *mut u8, len: usize) -> Result<bool> {
         let (function, adds) = (&self.part.function, !self.part.stores_every_column()?);
-        if adds && len > 0 {
+        if adds {
             // SAFETY: the caller's promise.
-            unsafe {
-                function.context.backend().map(
-                    MapOp::Fill(0.0.into()),
-                    function.spec.scalar,
-                    len,
-                    output,
-                    [null(); 2],
-                )?
-            };
+            unsafe { function.context.zero(function.spec.scalar, len, output)? };
         }
         Ok(adds)
     }

@@ -167,7 +167,7 @@ impl BasisSpec {
 
     /// What a derived basis starts from.
     pub(super) fn without_arrays(&self) -> Self {
-        let empty = || Factor { matrix: Matrix::from_fn(0, 0, |_, _| 0.0), structure: Structure::Dense };
+        let empty = || Factor::unstructured(Matrix::from_fn(0, 0, |_, _| 0.0));
         Self {
             interp: empty(),
             grad: empty(),

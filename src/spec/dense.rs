@@ -1,7 +1,7 @@
 //! Bases given as whole matrices: those of simplices, prisms and pyramids, and of H(div) and H(curl).
 
 use super::basis::{BasisKind, finite_values};
-use super::matrix::{Factor, Matrix, Structure};
+use super::matrix::{Factor, Matrix};
 use super::{BasisShape, BasisSpec, Modes};
 use crate::error::{Result, ensure};
 use crate::scalar::{Scalar, ScalarType};
@@ -69,10 +69,6 @@ impl DenseShape {
     }
 }
 
-fn unstructured(matrix: Matrix) -> Factor {
-    Factor { matrix, structure: Structure::Dense }
-}
-
 impl BasisSpec {
     /// Copies the matrices of any element. `interp` and `derivative` are `[field][point][node]`, with the fields
     /// of [`Family::fields`]. `points` is `[dimension][point]`.
@@ -85,7 +81,7 @@ impl BasisSpec {
         weights: &[T],
     ) -> Result<Self> {
         let (lengths, cols) = (shape.lengths(T::TYPE, family)?, shape.nodes);
-        let matrix = |values: Vec<f64>| unstructured(Matrix { rows: values.len() / cols, cols, values });
+        let matrix = |values: Vec<f64>| Factor::unstructured(Matrix { rows: values.len() / cols, cols, values });
         Ok(Self {
             scalar: T::TYPE,
             kind: BasisKind::Dense { family, dim: shape.dim },
@@ -127,7 +123,7 @@ impl BasisSpec {
         let product = |row: usize, node: usize| {
             self.scalar.round(pairs[row / q].iter().map(|&field| self.entry(field, row % q, node)).product())
         };
-        let [interp, grad] = [pairs.len() * q, 0].map(|rows| unstructured(Matrix::from_fn(rows, p, product)));
+        let [interp, grad] = [pairs.len() * q, 0].map(|rows| Factor::unstructured(Matrix::from_fn(rows, p, product)));
         Self { interp, grad, points: self.points.clone(), weights: self.weights.clone(), ..self.without_arrays() }
     }
 }

@@ -120,6 +120,11 @@ impl Factor {
         Self { structure: matrix.structure(epsilon), matrix }
     }
 
+    /// For a matrix that no contraction takes, so whose structure is of no use.
+    pub(crate) fn unstructured(matrix: Matrix) -> Self {
+        Self { matrix, structure: Structure::Dense }
+    }
+
     pub(crate) fn transposed(&self) -> Self {
         Self { matrix: self.matrix.transposed(), structure: self.structure }
     }

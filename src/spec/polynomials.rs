@@ -3,7 +3,7 @@
 use std::f64::consts::PI;
 
 use super::basis::BasisKind;
-use super::matrix::{Factor, Matrix, Structure};
+use super::matrix::{Factor, Matrix};
 use super::quadrature::lagrange;
 use super::{BasisShape, BasisSpec, Quadrature};
 use crate::error::{Result, ensure};
@@ -69,9 +69,8 @@ impl BasisSpec {
     }
 
     fn with_series(&self, series: &[Matrix; 2], terms: usize) -> Self {
-        let [interp, grad] = series.each_ref().map(|series| Factor {
-            matrix: Matrix::from_fn(terms, series.cols, |row, col| self.scalar.round(series[(row, col)])),
-            structure: Structure::Dense,
+        let [interp, grad] = series.each_ref().map(|series| {
+            Factor::unstructured(Matrix::from_fn(terms, series.cols, |row, col| self.scalar.round(series[(row, col)])))
         });
         let shape = BasisShape { q: terms, ..self.shape };
         Self { kind: BasisKind::Polynomials, shape, interp, grad, ..self.without_arrays() }

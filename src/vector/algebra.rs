@@ -116,7 +116,7 @@ impl Vector {
                 *source = Some(input.operand(Access::Read, name)?);
             }
         }
-        let target = self.operand(if reads_output { Access::ReadWrite } else { Access::Write }, "the output")?;
+        let target = self.operand(Access::of_output(reads_output), "the output")?;
         if self.len > 0 {
             log!(Debug, "{self:?}: {}", <&str>::from(op));
             let inputs = sources.each_ref().map(|source| source.as_ref().unwrap_or(&target).pointer().cast_const());
@@ -126,13 +126,11 @@ impl Vector {
         target.finish()
     }
 
-    /// Zeroes the first entries, of which there is at least one, and keeps the rest.
+    /// Zeroes the first entries, and keeps the rest.
     pub(crate) fn zero_head(&self, len: usize) -> Result<()> {
-        let (target, zero) = (self.operand(Access::ReadWrite, "the output")?, MapOp::Fill(Complex64::ZERO));
+        let target = self.operand(Access::ReadWrite, "the output")?;
         // SAFETY: the vector is leased in the backend's memory, and has that many entries.
-        unsafe {
-            self.context.backend().map(zero, self.scalar, len.min(self.len), target.pointer(), [std::ptr::null(); 2])?
-        };
+        unsafe { self.context.zero(self.scalar, len.min(self.len), target.pointer())? };
         target.finish()
     }
 

@@ -46,6 +46,23 @@ impl Context {
         Ok(Vector::new(self, scalar, len, bytes))
     }
 
+    /// Zeroes entries of an array.
+    ///
+    /// # Safety
+    /// They are leased for writing in the backend's memory.
+    pub(crate) unsafe fn zero(&self, scalar: ScalarType, len: usize, start: *mut u8) -> Result<()> {
+        if len == 0 {
+            return Ok(());
+        }
+        // SAFETY: the caller's promise, and a fill has no inputs.
+        unsafe { self.backend().map(crate::spec::MapOp::Fill(0.0.into()), scalar, len, start, [std::ptr::null(); 2]) }
+    }
+
+    /// A vector of any type with those real values.
+    pub(crate) fn vector_of_reals(&self, scalar: ScalarType, values: impl Iterator<Item = f64>) -> Result<Vector> {
+        crate::scalar::with_scalar!(scalar, T => self.vector_from(&values.map(|value| T::narrow(value.into())).collect::<Vec<T>>()))
+    }
+
     /// Zeros on the host, whose pages are untouched until they are used.
     pub(crate) fn host_zeros(&self, scalar: ScalarType, len: usize) -> Result<Vector> {
         let vector = self.vector(scalar, len)?;

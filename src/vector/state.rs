@@ -17,6 +17,13 @@ pub enum Access {
     ReadWrite = 2,
 }
 
+impl Access {
+    /// The access to an output, given whether its old values are needed.
+    pub(crate) fn of_output(keeps_old: bool) -> Self {
+        if keeps_old { Self::ReadWrite } else { Self::Write }
+    }
+}
+
 #[derive(Default)]
 struct Side {
     storage: Option<Storage>,
