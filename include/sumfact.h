@@ -36,6 +36,19 @@
 // Flag: a basis alone takes coordinates as [slot][dimension], and values as [slot][component][field].
 #define SUMFACT_INTERLACED 1024
 
+// Flag: a tensor stays on the host, and a GPU streams it through its workspace.
+#define SUMFACT_ON_HOST 2048
+
+// Flag: a contraction's inputs have t(ijcd) = t(jidc) and v(abcd) = v(badc). Only half of each is read. The plan
+// keeps a packed copy of the larger, which has half of its size and is not workspace, and renews it after a change.
+#define SUMFACT_PAIR_SYMMETRY 4096
+
+// A budget for a contraction's workspace that suits most.
+#define SUMFACT_DEFAULT_WORKSPACE 1073741824
+
+// The workspace unless another is set.
+#define ContractionOptions_DEFAULT_WORKSPACE (1 << 30)
+
 // The type of a vector's entries.
 enum sumfact_scalar
 #if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
@@ -119,6 +132,65 @@ enum sumfact_layout
 typedef enum sumfact_layout sumfact_layout;
 #else
 typedef int32_t sumfact_layout;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
+// Which entries of a matrix are neighbours in memory.
+enum sumfact_order
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : int32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+  // Those of a column, as in Fortran.
+  SUMFACT_ORDER_COLUMN_MAJOR = 0,
+  // Those of a row, as in C.
+  SUMFACT_ORDER_ROW_MAJOR = 1,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum sumfact_order sumfact_order;
+#else
+typedef int32_t sumfact_order;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
+// What is done to a matrix as it is read.
+enum sumfact_transpose
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : int32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+  // Nothing.
+  SUMFACT_TRANSPOSE_NO = 0,
+  // It is transposed.
+  SUMFACT_TRANSPOSE_YES = 1,
+  // It is transposed and conjugated.
+  SUMFACT_TRANSPOSE_CONJUGATE = 2,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum sumfact_transpose sumfact_transpose;
+#else
+typedef int32_t sumfact_transpose;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
+// The triangle of a square matrix, with its diagonal.
+enum sumfact_triangle
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : int32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+  // On and below the diagonal.
+  SUMFACT_TRIANGLE_LOWER = 0,
+  // On and above the diagonal.
+  SUMFACT_TRIANGLE_UPPER = 1,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum sumfact_triangle sumfact_triangle;
+#else
+typedef int32_t sumfact_triangle;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
@@ -308,6 +380,8 @@ enum sumfact_error
   SUMFACT_ERROR_FUNCTION = 23,
   // The Jacobian of a mesh's element is not positive.
   SUMFACT_ERROR_INVERTED_ELEMENT = 24,
+  // A matrix's leading dimension is too small for its size, or a vector's increment is zero.
+  SUMFACT_ERROR_LEADING_DIMENSION = 25,
 };
 #ifndef __cplusplus
 #if __STDC_VERSION__ >= 202311L
@@ -326,8 +400,14 @@ typedef struct sumfact_buffer sumfact_buffer;
 // A backend on one device. Its vectors and bases keep it alive, so handles may be destroyed in any order.
 typedef struct sumfact_context sumfact_context;
 
+// A planned contraction, with its workspace.
+typedef struct sumfact_contraction sumfact_contraction;
+
 // A pointwise function.
 typedef struct sumfact_function sumfact_function;
+
+// Products of one shape, with the matrices at listed offsets or addresses.
+typedef struct sumfact_gemm_batch sumfact_gemm_batch;
 
 // A matrix-free operator, or a sum of them. It keeps all that it was made from alive.
 typedef struct sumfact_operator sumfact_operator;
@@ -337,6 +417,9 @@ typedef struct sumfact_points sumfact_points;
 
 // Maps a node vector to the values of each element.
 typedef struct sumfact_restriction sumfact_restriction;
+
+// An array of up to 8 indices, each cut into tiles of any sizes. A tile is given by its number along each index.
+typedef struct sumfact_tensor sumfact_tensor;
 
 // An array of one scalar type, whose values move between host and device only when needed.
 typedef struct sumfact_vector sumfact_vector;
@@ -367,6 +450,69 @@ typedef struct {
   // The quadrature points of an element.
   size_t points;
 } sumfact_dense_shape;
+
+// The product of an m x k matrix op(A) and a k x n matrix op(B).
+typedef struct {
+  // The order of all three matrices.
+  sumfact_order order;
+  // What makes op(A) of A.
+  sumfact_transpose transpose_a;
+  // What makes op(B) of B.
+  sumfact_transpose transpose_b;
+  // The rows of C.
+  size_t m;
+  // The columns of C.
+  size_t n;
+  // The terms of each sum.
+  size_t k;
+} sumfact_gemm_shape;
+
+// A coefficient or result, for any scalar type. For a real vector, the imaginary part is zero.
+typedef struct {
+  // The real part.
+  double re;
+  // The imaginary part.
+  double im;
+} sumfact_number;
+
+// Where a matrix lies in a vector. All three numbers count entries. The matrices of a call may share a vector, as
+// long as no entry of the output is one of an input.
+typedef struct {
+  // What holds it.
+  sumfact_vector *vector;
+  // Its first entry.
+  size_t offset;
+  // From a column to the next, or from a row in row-major order. For x and y of GEMV, from an entry to the next.
+  size_t leading;
+  // From a matrix of a strided batch to the next.
+  size_t stride;
+} sumfact_matrix;
+
+// The product of op(A) and a vector, where A itself is m x n.
+typedef struct {
+  // The order of A.
+  sumfact_order order;
+  // What makes op(A) of A.
+  sumfact_transpose transpose;
+  // The rows of A.
+  size_t m;
+  // The columns of A.
+  size_t n;
+} sumfact_gemv_shape;
+
+// An update of one triangle of an n x n matrix by op(A) and op(B), which are n x k.
+typedef struct {
+  // The order of all three matrices.
+  sumfact_order order;
+  // The part of C that is read and written.
+  sumfact_triangle triangle;
+  // What makes op(A) of A and op(B) of B. With complex entries, only a Hermitian update conjugates, and must.
+  sumfact_transpose transpose;
+  // The side of C.
+  size_t n;
+  // The terms of each sum.
+  size_t k;
+} sumfact_update_shape;
 
 // An input or output of a function.
 typedef struct {
@@ -450,13 +596,13 @@ typedef struct {
   size_t len;
 } sumfact_restriction_shape;
 
-// A coefficient or result, for any scalar type. For a real vector, the imaginary part is zero.
+// How one index is cut into tiles.
 typedef struct {
-  // The real part.
-  double re;
-  // The imaginary part.
-  double im;
-} sumfact_number;
+  // The number of tiles.
+  size_t tiles;
+  // Each tile's start and then the extent, such as {0, 2, 10, 18} for 3 tiles.
+  const size_t *boundaries;
+} sumfact_tiling;
 
 // The status of a call that worked.
 #define SUMFACT_SUCCESS 0
@@ -577,6 +723,114 @@ sumfact_status sumfact_basis_apply_at_points(const sumfact_basis *basis,
                                              const sumfact_vector *coordinates,
                                              const sumfact_vector *input,
                                              sumfact_vector *output);
+
+// C = alpha op(A) op(B) + beta C. As in every routine, a zero beta never reads C, and a zero alpha never A or B.
+sumfact_status sumfact_gemm(sumfact_context *context,
+                            sumfact_gemm_shape shape,
+                            sumfact_number alpha,
+                            sumfact_matrix a,
+                            sumfact_matrix b,
+                            sumfact_number beta,
+                            sumfact_matrix c);
+
+// sumfact_gemm for `count` products, whose matrices are each a stride after the last.
+sumfact_status sumfact_gemm_strided(sumfact_context *context,
+                                    sumfact_gemm_shape shape,
+                                    size_t count,
+                                    sumfact_number alpha,
+                                    sumfact_matrix a,
+                                    sumfact_matrix b,
+                                    sumfact_number beta,
+                                    sumfact_matrix c);
+
+// y = alpha op(A) x + beta y. As in the reference BLAS, y is left alone if A has no entries.
+sumfact_status sumfact_gemv(sumfact_context *context,
+                            sumfact_gemv_shape shape,
+                            sumfact_number alpha,
+                            sumfact_matrix a,
+                            sumfact_matrix x,
+                            sumfact_number beta,
+                            sumfact_matrix y);
+
+// C = alpha op(A) op(B)^H + conj(alpha) op(B) op(A)^H + beta C, with a real diagonal.
+sumfact_status sumfact_her2k(sumfact_context *context,
+                             sumfact_update_shape shape,
+                             sumfact_number alpha,
+                             sumfact_matrix a,
+                             sumfact_matrix b,
+                             double beta,
+                             sumfact_matrix c);
+
+// C = alpha op(A) op(A)^H + beta C, with a real diagonal.
+sumfact_status sumfact_herk(sumfact_context *context,
+                            sumfact_update_shape shape,
+                            double alpha,
+                            sumfact_matrix a,
+                            double beta,
+                            sumfact_matrix c);
+
+// C = alpha op(A) op(B)^T + alpha op(B) op(A)^T + beta C
+sumfact_status sumfact_syr2k(sumfact_context *context,
+                             sumfact_update_shape shape,
+                             sumfact_number alpha,
+                             sumfact_matrix a,
+                             sumfact_matrix b,
+                             sumfact_number beta,
+                             sumfact_matrix c);
+
+// C = alpha op(A) op(A)^T + beta C
+sumfact_status sumfact_syrk(sumfact_context *context,
+                            sumfact_update_shape shape,
+                            sumfact_number alpha,
+                            sumfact_matrix a,
+                            sumfact_number beta,
+                            sumfact_matrix c);
+
+// Prepares `count` products whose matrices start at those entries of three vectors. The lists are copied.
+sumfact_status sumfact_gemm_batch_create(sumfact_context *context,
+                                         sumfact_scalar scalar,
+                                         sumfact_gemm_shape shape,
+                                         size_t count,
+                                         const size_t *a_offsets,
+                                         size_t lda,
+                                         const size_t *b_offsets,
+                                         size_t ldb,
+                                         const size_t *c_offsets,
+                                         size_t ldc,
+                                         sumfact_gemm_batch **batch);
+
+// Prepares `count` products whose matrices start at those addresses, in the memory that the backend computes in.
+// The lists themselves are on the host, and are copied. The matrices must outlive the work that the batch queues.
+sumfact_status sumfact_gemm_batch_create_pointers(sumfact_context *context,
+                                                  sumfact_scalar scalar,
+                                                  sumfact_gemm_shape shape,
+                                                  size_t count,
+                                                  void *const *a,
+                                                  size_t lda,
+                                                  void *const *b,
+                                                  size_t ldb,
+                                                  void *const *c,
+                                                  size_t ldc,
+                                                  sumfact_gemm_batch **batch);
+
+// C = alpha op(A) op(B) + beta C for each product. For a batch of pointers, the three vectors are null.
+sumfact_status sumfact_gemm_batch_apply(const sumfact_gemm_batch *batch,
+                                        sumfact_number alpha,
+                                        sumfact_vector *a,
+                                        sumfact_vector *b,
+                                        sumfact_number beta,
+                                        sumfact_vector *c);
+
+// As sumfact_gemm_batch_apply, with an alpha and a beta for each product.
+sumfact_status sumfact_gemm_batch_apply_each(const sumfact_gemm_batch *batch,
+                                             sumfact_vector *alphas,
+                                             sumfact_vector *a,
+                                             sumfact_vector *b,
+                                             sumfact_vector *betas,
+                                             sumfact_vector *c);
+
+// Ends the handle. Null is accepted.
+sumfact_status sumfact_gemm_batch_destroy(sumfact_gemm_batch *batch);
 
 // Creates a buffer with no contents yet.
 sumfact_status sumfact_buffer_create(sumfact_context *context, size_t bytes, sumfact_buffer **buffer);
@@ -745,6 +999,68 @@ sumfact_status sumfact_restriction_apply(const sumfact_restriction *restriction,
 
 // Writes how many times the elements use each entry of a node vector.
 sumfact_status sumfact_restriction_multiplicity(const sumfact_restriction *restriction, sumfact_vector *output);
+
+// Creates a tensor of zeros where the backend computes, or on the host if the device has no room for it.
+// The tilings are copied. `flags` is 0 or SUMFACT_ON_HOST.
+sumfact_status sumfact_tensor_create(sumfact_context *context,
+                                     sumfact_scalar scalar,
+                                     size_t rank,
+                                     const sumfact_tiling *tilings,
+                                     uint32_t flags,
+                                     sumfact_tensor **tensor);
+
+// Ends the handle. Null is accepted.
+sumfact_status sumfact_tensor_destroy(sumfact_tensor *tensor);
+
+// Where the tiles are kept.
+sumfact_status sumfact_tensor_memory(const sumfact_tensor *tensor, sumfact_memory *memory);
+
+// A new handle to all of the tensor's entries, with the last index fastest. The caller destroys it.
+sumfact_status sumfact_tensor_vector(sumfact_tensor *tensor, sumfact_vector **vector);
+
+// Sets every entry of a tile.
+sumfact_status sumfact_tensor_fill_tile(sumfact_tensor *tensor, const size_t *tile, sumfact_number value);
+
+// Copies a tile's `length` entries in from the host, with its last index fastest.
+sumfact_status sumfact_tensor_write_tile(sumfact_tensor *tensor,
+                                         const size_t *tile,
+                                         sumfact_scalar scalar,
+                                         const void *values,
+                                         size_t length);
+
+// Copies a tile's `length` entries out to the host, with its last index fastest. It waits for the device.
+sumfact_status sumfact_tensor_read_tile(const sumfact_tensor *tensor,
+                                        const size_t *tile,
+                                        sumfact_scalar scalar,
+                                        void *values,
+                                        size_t length);
+
+// Plans a contraction such as "ijcd,abcd->ijab" for tensors like these, and allocates at most `workspace` bytes for
+// it. `flags` is 0 or SUMFACT_PAIR_SYMMETRY.
+sumfact_status sumfact_contraction_create(const char *expression,
+                                          const sumfact_tensor *a,
+                                          const sumfact_tensor *b,
+                                          const sumfact_tensor *c,
+                                          size_t workspace,
+                                          uint32_t flags,
+                                          sumfact_contraction **contraction);
+
+// C = alpha A B + beta C, summed over the indices that C lacks. If a GPU streams a tensor, it waits for its work.
+sumfact_status sumfact_contraction_apply(const sumfact_contraction *contraction,
+                                         sumfact_number alpha,
+                                         const sumfact_tensor *a,
+                                         const sumfact_tensor *b,
+                                         sumfact_number beta,
+                                         sumfact_tensor *c);
+
+// The plan for people to read, valid while the handle is.
+sumfact_status sumfact_contraction_description(const sumfact_contraction *contraction, const char **description);
+
+// The bytes of workspace that the plan holds.
+sumfact_status sumfact_contraction_workspace(const sumfact_contraction *contraction, size_t *bytes);
+
+// Ends the handle. Null is accepted.
+sumfact_status sumfact_contraction_destroy(sumfact_contraction *contraction);
 
 // Creates a vector with no values yet. Memory is allocated on each side when that side is first used.
 sumfact_status sumfact_vector_create(sumfact_context *context,

@@ -11,7 +11,10 @@ use num_complex::Complex64;
 
 use crate::error::{Result, error};
 use crate::scalar::ScalarType;
-use crate::spec::{BasisSpec, BasisTask, Bindings, MapOp, Memory, OperatorSpec, ReduceOp, Transfer};
+use crate::spec::{
+    BasisSpec, BasisTask, Bindings, MapOp, Memory, OperatorSpec, PairPacking, Permutation, Products, ReduceOp, Runs,
+    Transfer,
+};
 
 /// Computes on one processor.
 ///
@@ -75,6 +78,33 @@ pub unsafe trait Backend: Send + Sync {
     /// then all made exclusive, and summed afterwards.
     fn needs_ordered_sums(&self) -> bool {
         false
+    }
+
+    /// Multiplies matrices.
+    ///
+    /// # Safety
+    /// The arrays hold every entry that the products describe. No entry of C is touched twice, or is one of A or B.
+    unsafe fn multiply(&self, products: &Products) -> Result<()> {
+        let _ = products;
+        Err(error!(Unsupported, "the {} backend has no matrix products", self.name()))
+    }
+
+    /// Copies a box of entries into another order.
+    ///
+    /// # Safety
+    /// The arrays hold every entry that the axes reach, and no entry of the target is reached twice.
+    unsafe fn permute(&self, permutation: &Permutation) -> Result<()> {
+        let _ = permutation;
+        Err(error!(Unsupported, "the {} backend has no tensors", self.name()))
+    }
+
+    /// Moves values between a tensor and its symmetric and antisymmetric parts.
+    ///
+    /// # Safety
+    /// The three arrays are disjoint, and hold every entry that the packing describes.
+    unsafe fn pack_pairs(&self, packing: &PairPacking) -> Result<()> {
+        let _ = packing;
+        Err(error!(Unsupported, "the {} backend has no tensors", self.name()))
     }
 }
 
@@ -162,4 +192,31 @@ pub unsafe trait Device: Send + Sync {
 
     /// Whether queued work is being recorded into a graph rather than run.
     fn is_capturing(&self) -> bool;
+
+    /// What streams tensors from the host, if the device can.
+    fn link(&self) -> Option<&dyn Link> {
+        None
+    }
+}
+
+/// Copies between host and device that run beside the device's own queue.
+///
+/// # Safety
+/// As for [`Device`].
+pub unsafe trait Link: Send + Sync {
+    /// Allocates a positive number of bytes of host memory that copies reach at full speed.
+    fn allocate_pinned(&self, bytes: usize) -> Result<*mut u8>;
+
+    /// # Safety
+    /// The pointer came from [`Link::allocate_pinned`], and no queued copy uses it.
+    unsafe fn free_pinned(&self, pointer: *mut u8);
+
+    /// Queues a copy into the memory `to`, behind earlier copies of the link alone.
+    ///
+    /// # Safety
+    /// The arrays hold the runs, and stay as they are until the copy has run.
+    unsafe fn copy(&self, to: Memory, runs: Runs) -> Result<()>;
+
+    /// Makes the link and the device's queue each wait for what the other has been given so far.
+    fn meet(&self) -> Result<()>;
 }

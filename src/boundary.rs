@@ -9,7 +9,9 @@ use std::path::PathBuf;
 use std::sync::Once;
 
 use crate::error::{Result, checked_size, ensure, error};
-use crate::{Access, Family, FieldMode, Layout, Memory, Norm, Ownership, Quadrature, ScalarType};
+use crate::{
+    Access, Family, FieldMode, Layout, Memory, Norm, Order, Ownership, Quadrature, ScalarType, Transpose, Triangle,
+};
 
 thread_local! {
     static IS_GUARDED: Cell<bool> = const { Cell::new(false) };
@@ -130,9 +132,12 @@ numbered!(
     Layout::ElementFastest,
     Memory::Device,
     Norm::Max,
+    Order::RowMajor,
     Ownership::Own,
     Quadrature::GaussLobatto,
-    ScalarType::C64
+    ScalarType::C64,
+    Transpose::Conjugate,
+    Triangle::Upper
 );
 
 /// Checks an enum argument. `MaybeUninit` lets it hold any integer, while the header shows the enum.

@@ -1,7 +1,7 @@
 //! Choosing a backend.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use crate::backend::{Backend, Device, Stream};
 use crate::cpu::Cpu;
@@ -10,6 +10,7 @@ use crate::gpu::Gpu;
 use crate::gpu::cuda::Cuda;
 use crate::gpu::hip::Hip;
 use crate::log::log;
+use crate::once::OnceTry;
 use crate::spec::{BackendKind, Memory, Resource};
 
 /// A backend on one device, from which vectors and bases are made.
@@ -21,6 +22,9 @@ pub struct Context(Arc<Shared>);
 struct Shared {
     backend: Box<dyn Backend>,
     passed_over: Vec<String>,
+    /// What works on tensors that a device leaves on the host.
+    host: OnceLock<Cpu>,
+    resource: Resource,
 }
 
 impl Context {
@@ -45,14 +49,20 @@ impl Context {
                 result => break result?,
             }
         };
-        let context = Self(Arc::new(Shared { backend, passed_over }));
+        let context =
+            Self(Arc::new(Shared { backend, passed_over, host: OnceLock::new(), resource: resource.clone() }));
         log!(Info, "opened {}", context.description());
         Ok(context)
     }
 
     /// Wraps a backend of your own.
     pub fn from_backend(backend: impl Backend + 'static) -> Self {
-        Self(Arc::new(Shared { backend: Box::new(backend), passed_over: Vec::new() }))
+        Self(Arc::new(Shared {
+            backend: Box::new(backend),
+            passed_over: Vec::new(),
+            host: OnceLock::new(),
+            resource: Resource::default(),
+        }))
     }
 
     /// The backend's short name, such as `cuda`.
@@ -88,6 +98,15 @@ impl Context {
 
     pub(crate) fn backend(&self) -> &dyn Backend {
         &*self.0.backend
+    }
+
+    /// What moves entries about within that memory.
+    pub(crate) fn backend_in(&self, memory: Memory) -> Result<&dyn Backend> {
+        Ok(if memory == self.memory() {
+            self.backend()
+        } else {
+            self.0.host.get_or_try(|| Cpu::new(&self.0.resource))?
+        })
     }
 
     pub(crate) fn device(&self, wanted: &str) -> Result<&dyn Device> {

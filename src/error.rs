@@ -56,6 +56,8 @@ pub enum ErrorKind {
     Function = 23,
     /// The Jacobian of a mesh's element is not positive.
     InvertedElement = 24,
+    /// A matrix's leading dimension is too small for its size, or a vector's increment is zero.
+    LeadingDimension = 25,
 }
 
 /// A failure: a stable kind, and a message that names the argument and what was expected.

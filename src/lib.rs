@@ -19,6 +19,7 @@
 
 pub mod backend;
 mod basis;
+mod blas;
 mod boundary;
 mod capi;
 mod ceed;
@@ -36,10 +37,12 @@ mod operator;
 mod restriction;
 mod scalar;
 pub mod spec;
+mod tensor;
 mod vector;
 
 pub use backend::Stream;
 pub use basis::Basis;
+pub use blas::{GemmBatch, GemmShape, GemvShape, Matrix, Order, Transpose, UpdateShape};
 pub use ceed::register_ceed_backends;
 pub use context::{Context, devices};
 pub use error::{Error, ErrorKind, Result};
@@ -50,6 +53,7 @@ pub use restriction::Restriction;
 pub use scalar::{Scalar, ScalarType};
 pub use spec::{
     BackendKind, BasisKind, BasisShape, BasisSpec, BasisTask, DenseShape, Family, FieldMode, Layout, Memory, Modes,
-    Quadrature, Resource, RestrictionShape, RestrictionSpec, Signature,
+    Quadrature, Resource, RestrictionShape, RestrictionSpec, Signature, Triangle,
 };
+pub use tensor::{Contraction, ContractionOptions, Tensor, Tiling};
 pub use vector::{Access, Buffer, Norm, Ownership, ReadGuard, Vector, WriteGuard};

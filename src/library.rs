@@ -99,9 +99,17 @@ macro_rules! functions {
         impl $table {
             /// # Safety
             /// The library's functions of these names have these signatures.
+            #[allow(dead_code)]
             $visibility unsafe fn bind(library: $crate::library::Library, prefix: &str) -> $crate::error::Result<Self> {
                 // SAFETY: the caller's promise.
-                unsafe { Ok(Self { $($name: library.symbol(&format!("{prefix}{}", stringify!($name)))?,)* }) }
+                unsafe { Self::bind_as(library, |name| format!("{prefix}{name}")) }
+            }
+
+            /// # Safety
+            /// As for `bind`, with the names that the closure makes.
+            unsafe fn bind_as(library: $crate::library::Library, name: impl Fn(&str) -> String) -> $crate::error::Result<Self> {
+                // SAFETY: the caller's promise.
+                unsafe { Ok(Self { $($name: library.symbol(&name(stringify!($name)))?,)* }) }
             }
         }
     };

@@ -2,6 +2,8 @@
 
 use num_complex::{Complex, Complex32, Complex64};
 
+use crate::error::{Result, ensure};
+
 /// The type of a vector's entries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display, strum::EnumString, strum::FromRepr)]
 #[strum(serialize_all = "lowercase")]
@@ -63,6 +65,19 @@ impl ScalarType {
             _ => value,
         }
     }
+
+    pub(crate) const fn round_complex(self, value: Complex64) -> Complex64 {
+        Complex64::new(self.round(value.re), self.round(value.im))
+    }
+
+    /// Refuses a complex coefficient for real entries.
+    pub(crate) fn check_coefficients(self, coefficients: impl IntoIterator<Item = Complex64>) -> Result<()> {
+        for coefficient in coefficients {
+            let fits = self.is_complex() || coefficient.im == 0.0;
+            ensure!(fits, ScalarType, "the coefficient {coefficient} is complex, but the vector holds {self}");
+        }
+        Ok(())
+    }
 }
 
 mod sealed {
@@ -107,6 +122,21 @@ scalar!(Complex32, C32, |z: Complex32| Complex::new(z.re.into(), z.im.into()), |
     z.im as f32
 ));
 scalar!(Complex64, C64, |z| z, |z| z);
+
+#[inline(always)]
+pub(crate) fn conjugate<T: Scalar>(value: T) -> T {
+    if T::TYPE.is_complex() { T::narrow(value.widen().conj()) } else { value }
+}
+
+/// `sum + beta old`, where a zero beta does not ask for the old value, and a real one keeps its two parts apart.
+#[inline(always)]
+pub(crate) fn plus_scaled<T: Scalar>(sum: T, beta: T, old: impl FnOnce() -> T) -> T {
+    match beta.widen() {
+        Complex64::ZERO => sum,
+        Complex64 { re, im: 0.0 } if T::TYPE.is_complex() => sum + T::narrow(old().widen() * re),
+        _ => sum + beta * old(),
+    }
+}
 
 /// Evaluates the expression with `$T` standing for the Rust type of a [`ScalarType`].
 macro_rules! with_scalar {

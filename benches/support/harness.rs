@@ -79,7 +79,7 @@ pub struct Row<'a, T> {
 }
 
 /// The bytes a second, read plus written, of CUDA's own copy, or elsewhere of ours.
-fn copy_bandwidth(context: &Context) -> Outcome<f64> {
+pub fn copy_bandwidth(context: &Context) -> Outcome<f64> {
     const BYTES: usize = 512 << 20;
     let seconds = if context.backend_name() == "cuda" {
         let stream = CudaContext::new(0)?.default_stream();

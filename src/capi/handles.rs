@@ -23,10 +23,15 @@ struct Registry {
 static REGISTRY: RwLock<Registry> = RwLock::new(Registry { objects: BTreeMap::new(), next: 0x5f << (usize::BITS - 8) });
 
 pub(super) fn create<H: Handle>(object: H::Object) -> *mut H {
+    share(Arc::new(object))
+}
+
+/// Another handle to an object that lives elsewhere too.
+pub(super) fn share<H: Handle>(object: Arc<H::Object>) -> *mut H {
     let mut registry = REGISTRY.write();
     registry.next += 16;
     let number = registry.next;
-    registry.objects.insert(number, (H::KIND, Arc::new(object)));
+    registry.objects.insert(number, (H::KIND, object));
     std::ptr::without_provenance_mut(number)
 }
 

@@ -7,6 +7,7 @@
 
 mod assembly;
 mod basis;
+mod blas;
 mod buffer;
 mod context;
 mod function;
@@ -14,6 +15,7 @@ mod handles;
 mod operator;
 mod points;
 mod restriction;
+mod tensor;
 mod vector;
 
 use std::cell::RefCell;

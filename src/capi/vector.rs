@@ -30,7 +30,7 @@ pub struct sumfact_number {
 }
 
 impl sumfact_number {
-    fn value(self) -> Complex64 {
+    pub(super) fn value(self) -> Complex64 {
         Complex64::new(self.re, self.im)
     }
 }

@@ -1,11 +1,13 @@
 //! The CPU backend.
 
 mod basis;
+mod gemm;
 mod lanes;
 mod operator;
 mod program;
 pub(crate) mod simd;
 mod sweep;
+mod tensor;
 mod threads;
 mod tile;
 mod transfer;
@@ -21,18 +23,22 @@ use self::threads::Threads;
 use crate::backend::{Backend, BasisKernel, Fusion};
 use crate::error::{Result, error};
 use crate::scalar::{ScalarType, with_scalar};
-use crate::spec::{BasisSpec, BasisTask, InstructionSet, MapOp, Modes, OperatorSpec, ReduceOp, Resource, Transfer};
+use crate::spec::{
+    BasisSpec, BasisTask, InstructionSet, MapOp, Modes, OperatorSpec, PairPacking, Permutation, Products, ReduceOp,
+    Resource, Transfer,
+};
 
 /// Computes on the host's cores, with SIMD chosen at run time.
 ///
-/// Results are bitwise the same for any number of threads.
+/// Results are bitwise the same for any number of threads. Those of matrix products are if it is `deterministic`.
 pub struct Cpu {
     simd: InstructionSet,
     threads: Arc<Threads>,
+    is_deterministic: bool,
 }
 
 impl Cpu {
-    /// Applies the resource's `threads` and `simd` options.
+    /// Applies the resource's `threads`, `simd` and `deterministic` options.
     pub fn new(resource: &Resource) -> Result<Self> {
         let present = |set: &InstructionSet| with_isa!(set, S => S::detect().is_some()) == Some(true);
         let simd = match resource.simd {
@@ -41,7 +47,7 @@ impl Cpu {
         };
         // This count respects the affinity mask and the cgroup's quota.
         let threads = resource.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
-        Ok(Self { simd, threads: Arc::new(Threads::new(threads.max(1))) })
+        Ok(Self { simd, threads: Arc::new(Threads::new(threads.max(1))), is_deterministic: resource.deterministic })
     }
 
     fn kernel<T: Real>(&self, spec: &BasisSpec, task: BasisTask) -> Box<dyn BasisKernel> {
@@ -116,5 +122,20 @@ unsafe impl Backend for Cpu {
             ScalarType::F32 => Box::new(operator::Fused::<f32>::new(spec, self.simd, self.threads.clone())),
             _ => Box::new(operator::Fused::<f64>::new(spec, self.simd, self.threads.clone())),
         }))
+    }
+
+    unsafe fn multiply(&self, products: &Products) -> Result<()> {
+        // SAFETY: the requirements are this method's.
+        with_scalar!(products.scalar, T => unsafe { gemm::multiply::<T>(self, products) })
+    }
+
+    unsafe fn permute(&self, permutation: &Permutation) -> Result<()> {
+        // SAFETY: the requirements are this method's.
+        with_scalar!(permutation.scalar, T => unsafe { tensor::permute::<T>(&self.threads, permutation) })
+    }
+
+    unsafe fn pack_pairs(&self, packing: &PairPacking) -> Result<()> {
+        // SAFETY: the requirements are this method's.
+        with_scalar!(packing.scalar, T => unsafe { tensor::pack_pairs::<T>(&self.threads, packing) })
     }
 }

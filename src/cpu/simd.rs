@@ -38,6 +38,41 @@ pub(crate) trait Isa: Simd {
         // SAFETY: the caller's promise.
         unsafe { target.write(vector) }
     }
+
+    /// Loads a vector's first bytes, a multiple of four, and zeroes the rest. `pulp`'s own masks cost a call.
+    ///
+    /// # Safety
+    /// The source holds that many bytes, which are no more than a vector's.
+    #[inline(always)]
+    unsafe fn load_first<V: Pod>(self, source: *const V, bytes: usize) -> V {
+        let mut vector = V::zeroed();
+        // SAFETY: the caller's promise.
+        unsafe { copy_first(source, &mut vector, bytes) };
+        vector
+    }
+
+    /// # Safety
+    /// As for [`Isa::load_first`].
+    #[inline(always)]
+    unsafe fn store_first<V: Pod>(self, target: *mut V, bytes: usize, vector: V) {
+        // SAFETY: the caller's promise.
+        unsafe { copy_first(&vector, target, bytes) }
+    }
+}
+
+/// # Safety
+/// Both sides have that many bytes, which are a multiple of four and no more than a vector's.
+#[inline(always)]
+unsafe fn copy_first<V>(source: *const V, target: *mut V, bytes: usize) {
+    // SAFETY: the caller's promise. A loop of fixed length spares a call to `memcpy`.
+    unsafe {
+        if bytes == size_of::<V>() {
+            return target.write_unaligned(source.read_unaligned());
+        }
+        for word in (0..size_of::<V>() / 4).filter(|word| 4 * word < bytes) {
+            target.cast::<u32>().add(word).write_unaligned(source.cast::<u32>().add(word).read_unaligned());
+        }
+    }
 }
 
 macro_rules! isa_shape {
@@ -104,6 +139,13 @@ mod x86 {
             // SAFETY: `self` proves AVX, and the caller the alignment.
             unsafe { _mm256_stream_pd(target.cast(), cast(vector)) }
         }
+
+        #[inline(always)]
+        unsafe fn load_first<V: Pod>(self, source: *const V, bytes: usize) -> V {
+            let mask = self.avx2._mm256_cmpgt_epi32(cast([bytes as i32; 8]), cast([0, 4, 8, 12, 16, 20, 24, 28]));
+            // SAFETY: `self` proves AVX, and the caller the bytes under the mask.
+            cast(unsafe { _mm256_maskload_ps(source.cast(), mask) })
+        }
     }
 
     impl super::Isa for V4 {
@@ -128,6 +170,18 @@ mod x86 {
         unsafe fn stream<V: Pod>(self, target: *mut V, vector: V) {
             // SAFETY: `self` proves AVX-512, and the caller the alignment.
             unsafe { _mm512_stream_pd(target.cast(), cast(vector)) }
+        }
+
+        #[inline(always)]
+        unsafe fn load_first<V: Pod>(self, source: *const V, bytes: usize) -> V {
+            // SAFETY: `self` proves AVX-512, and the caller the bytes under the mask.
+            cast(unsafe { _mm512_maskz_loadu_ps(((1u32 << (bytes / 4)) - 1) as u16, source.cast()) })
+        }
+
+        #[inline(always)]
+        unsafe fn store_first<V: Pod>(self, target: *mut V, bytes: usize, vector: V) {
+            // SAFETY: as for the load.
+            unsafe { _mm512_mask_storeu_ps(target.cast(), ((1u32 << (bytes / 4)) - 1) as u16, cast(vector)) }
         }
     }
 }

@@ -77,13 +77,21 @@ impl Threads {
                 builder.build().map_err(|cause| error!(System, "cannot start {} threads: {cause}", self.count))?;
             Ok((pool, std::process::id()))
         })?;
-        match *process == std::process::id() {
-            // The caller takes a part, which spares two wake-ups.
-            true => pool.in_place_scope(|scope| {
+        // The caller takes a part, which spares two wake-ups.
+        let share_out = || {
+            pool.in_place_scope(|scope| {
                 (1..parts).for_each(|part| scope.spawn(move |_| run(part)));
                 run(0)
-            }),
-            false => (0..parts).for_each(run),
+            })
+        };
+        if *process != std::process::id() {
+            (0..parts).for_each(run);
+        } else if rayon::current_thread_index().is_none() {
+            share_out();
+        } else {
+            // A worker of the host's own pool would take up its other jobs while it waits, with our locks still held.
+            std::thread::scope(|scope| std::thread::Builder::new().spawn_scoped(scope, share_out).map(drop))
+                .map_err(|cause| error!(System, "cannot start a thread: {cause}"))?;
         }
         Ok(())
     }

@@ -2,9 +2,10 @@
 
 use std::ffi::{CStr, c_void};
 
+use super::BlasLibrary;
 use crate::backend::Stream;
-use crate::error::Result;
-use crate::spec::Memory;
+use crate::error::{Result, error};
+use crate::spec::{Memory, Runs};
 
 /// What the portable code needs to know about a GPU.
 #[derive(Clone, Debug)]
@@ -64,6 +65,13 @@ pub unsafe trait Driver: Send + Sync + 'static {
     /// See [`Device::free`](crate::backend::Device::free).
     unsafe fn free(&self, pointer: *mut u8);
 
+    /// See [`Link::allocate_pinned`](crate::backend::Link::allocate_pinned).
+    fn allocate_pinned(&self, bytes: usize) -> Result<*mut u8>;
+
+    /// # Safety
+    /// See [`Link::free_pinned`](crate::backend::Link::free_pinned).
+    unsafe fn free_pinned(&self, pointer: *mut u8);
+
     /// See [`Device::can_address`](crate::backend::Device::can_address).
     fn can_address(&self, memory: Memory, pointer: *const u8) -> bool;
 
@@ -72,15 +80,15 @@ pub unsafe trait Driver: Send + Sync + 'static {
     fn adds_natively(&self, pointer: *const u8) -> bool;
 
     /// # Safety
-    /// See [`Device::transfer`](crate::backend::Device::transfer). The stream is alive.
-    unsafe fn transfer(
-        &self,
-        stream: Stream,
-        to: Memory,
-        target: *mut u8,
-        source: *const u8,
-        bytes: usize,
-    ) -> Result<()>;
+    /// See [`Link::copy`](crate::backend::Link::copy). The stream is alive.
+    unsafe fn transfer(&self, stream: Stream, to: Memory, runs: Runs) -> Result<()>;
+
+    /// Creates a stream that never waits for the default one.
+    fn create_stream(&self) -> Result<Stream>;
+
+    /// # Safety
+    /// The stream came from [`Driver::create_stream`], and is not used again.
+    unsafe fn destroy_stream(&self, stream: Stream);
 
     /// Waits for a stream.
     ///
@@ -117,6 +125,16 @@ pub unsafe trait Driver: Send + Sync + 'static {
         launch: Launch,
         arguments: &mut [*mut c_void],
     ) -> Result<()>;
+
+    /// Finds the vendor's BLAS.
+    fn blas_library(&self) -> Result<&'static BlasLibrary> {
+        Err(error!(Unavailable, "the {} backend has no library of its vendor's", Self::NAME))
+    }
+
+    /// Runs calls to the vendor's libraries, with the device current and set-up allowed during a capture.
+    fn enter<T>(&self, body: impl FnOnce() -> Result<T>) -> Result<T> {
+        body()
+    }
 }
 
 /// Compiles kernels for one architecture. It needs no device.

@@ -10,6 +10,7 @@ macro_rules! query {
 
 mod barriers;
 mod basis;
+mod blas;
 mod cache;
 pub mod cuda;
 mod driver;
@@ -21,6 +22,7 @@ mod rtc;
 mod runtime;
 mod source;
 mod steps;
+mod tensor;
 mod transfer;
 mod vector;
 
@@ -28,22 +30,29 @@ use std::sync::Arc;
 
 use num_complex::Complex64;
 
+use self::blas::Blas;
+pub use self::blas::BlasLibrary;
 pub use self::cache::{CacheUsage, KernelCache};
 pub use self::driver::{Capabilities, Compiler, Driver, Launch, Vendor};
 pub use self::launch_table::{LaunchCase, LaunchShape, LaunchTable};
 use self::runtime::Runtime;
+use self::tensor::TensorKernels;
 use self::transfer::Transfers;
 use self::vector::VectorKernels;
 use crate::backend::{Backend, BasisKernel, Device, Fusion};
 use crate::error::Result;
 use crate::scalar::ScalarType;
-use crate::spec::{BasisSpec, BasisTask, MapOp, OperatorSpec, ReduceOp, Resource, Transfer};
+use crate::spec::{
+    BasisSpec, BasisTask, MapOp, OperatorSpec, PairPacking, Permutation, Products, ReduceOp, Resource, Transfer,
+};
 
 /// Computes on one GPU, with kernels compiled when they are first used.
 pub struct Gpu<D: Driver> {
     runtime: Arc<Runtime<D>>,
     vectors: VectorKernels<D>,
     transfers: Transfers<D>,
+    blas: Blas<D>,
+    tensors: TensorKernels<D>,
     shapes: LaunchTable,
     is_deterministic: bool,
 }
@@ -55,6 +64,8 @@ impl<D: Driver> Gpu<D> {
         Self {
             vectors: VectorKernels::new(runtime.clone()),
             transfers: Transfers::new(runtime.clone()),
+            blas: Blas::new(runtime.clone()),
+            tensors: TensorKernels::new(runtime.clone()),
             runtime,
             shapes,
             is_deterministic: false,
@@ -65,6 +76,12 @@ impl<D: Driver> Gpu<D> {
     pub fn deterministic(self, is_deterministic: bool) -> Self {
         Self { is_deterministic, ..self }
     }
+
+    /// Chooses whether matrix products do without the vendor's library.
+    pub fn own_blas(mut self, is_own: bool) -> Self {
+        self.blas.allow_vendor(!is_own);
+        self
+    }
 }
 
 impl<D: Vendor> Gpu<D> {
@@ -73,7 +90,8 @@ impl<D: Vendor> Gpu<D> {
         let driver = D::open(resource.device)?;
         let compiler = D::compiler(driver.capabilities())?;
         let shapes = LaunchTable::new::<D>(driver.capabilities())?;
-        Ok(Self::new(driver, compiler, KernelCache::from_environment()?, shapes).deterministic(resource.deterministic))
+        let gpu = Self::new(driver, compiler, KernelCache::from_environment()?, shapes);
+        Ok(gpu.deterministic(resource.deterministic).own_blas(resource.own_blas))
     }
 
     /// Describes every device, without opening any. It fails if there is a compiler for none.
@@ -146,5 +164,20 @@ unsafe impl<D: Driver> Backend for Gpu<D> {
 
     fn needs_ordered_sums(&self) -> bool {
         self.is_deterministic
+    }
+
+    unsafe fn multiply(&self, products: &Products) -> Result<()> {
+        // SAFETY: the requirements are this method's.
+        unsafe { self.blas.multiply(products) }
+    }
+
+    unsafe fn permute(&self, permutation: &Permutation) -> Result<()> {
+        // SAFETY: the requirements are this method's.
+        unsafe { self.tensors.permute(permutation) }
+    }
+
+    unsafe fn pack_pairs(&self, packing: &PairPacking) -> Result<()> {
+        // SAFETY: the requirements are this method's.
+        unsafe { self.tensors.pack_pairs(packing) }
     }
 }

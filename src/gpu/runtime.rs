@@ -11,11 +11,11 @@ use parking_lot::{Mutex, RwLock};
 use super::cache::{KernelCache, Key};
 use super::source::{Arguments, Source};
 use super::{Compiler, Driver, Launch};
-use crate::backend::{Device, Stream};
+use crate::backend::{Device, Link, Stream};
 use crate::error::{Error, Result, ensure};
 use crate::log::log;
 use crate::scalar::ScalarType;
-use crate::spec::Memory;
+use crate::spec::{Memory, Runs};
 
 pub(super) struct Runtime<D: Driver> {
     pub(super) driver: D,
@@ -23,6 +23,8 @@ pub(super) struct Runtime<D: Driver> {
     cache: Option<KernelCache>,
     /// Alive, by the contract of `set_stream`.
     stream: RwLock<Stream>,
+    /// The link's own stream, from its first use.
+    side_stream: Mutex<Option<Stream>>,
     /// Equal kernels are shared while any user lives.
     loaded: Mutex<HashMap<Key, Weak<Loaded<D>>>>,
     /// Kernels that no one uses, but that queued work may.
@@ -100,13 +102,21 @@ impl<D: Driver> Runtime<D> {
             compiler,
             cache,
             stream: RwLock::new(Stream::DEFAULT),
+            side_stream: Mutex::default(),
             loaded: Mutex::default(),
             retired: Mutex::default(),
         })
     }
 
-    fn stream(&self) -> Stream {
+    pub(super) fn stream(&self) -> Stream {
         *self.stream.read()
+    }
+
+    fn side_stream(&self) -> Result<Stream> {
+        Ok(*match &mut *self.side_stream.lock() {
+            Some(stream) => stream,
+            empty => empty.insert(self.driver.create_stream()?),
+        })
     }
 
     pub(super) fn build<A: Arguments>(self: &Arc<Self>, source: &Source<A>) -> Result<Kernel<D, A>> {
@@ -211,7 +221,7 @@ unsafe impl<D: Driver> Device for Runtime<D> {
     unsafe fn transfer(&self, to: Memory, target: *mut u8, source: *const u8, bytes: usize) -> Result<()> {
         log!(Debug, "copying {bytes} bytes to the {to}");
         // SAFETY: the requirements are this method's, and the stream is alive.
-        unsafe { self.driver.transfer(self.stream(), to, target, source, bytes) }
+        unsafe { self.driver.transfer(self.stream(), to, Runs::one(source, target, bytes)) }
     }
 
     fn can_address(&self, memory: Memory, pointer: *const u8) -> bool {
@@ -241,5 +251,43 @@ unsafe impl<D: Driver> Device for Runtime<D> {
         let stream = self.stream();
         // SAFETY: the stream is alive.
         stream != Stream::DEFAULT && unsafe { self.driver.is_capturing(stream) }
+    }
+
+    fn link(&self) -> Option<&dyn Link> {
+        Some(self)
+    }
+}
+
+// SAFETY: `Driver` promises the same.
+unsafe impl<D: Driver> Link for Runtime<D> {
+    fn allocate_pinned(&self, bytes: usize) -> Result<*mut u8> {
+        let described = |cause: Error| cause.about(&format!("cannot allocate {bytes} bytes of pinned host memory"));
+        self.driver.allocate_pinned(bytes).map_err(described)
+    }
+
+    unsafe fn free_pinned(&self, pointer: *mut u8) {
+        // SAFETY: the requirements are this method's.
+        unsafe { self.driver.free_pinned(pointer) }
+    }
+
+    unsafe fn copy(&self, to: Memory, runs: Runs) -> Result<()> {
+        log!(Debug, "copying {} x {} bytes to the {to}, beside the stream", runs.count, runs.bytes);
+        // SAFETY: the requirements are this method's, and the stream is ours.
+        unsafe { self.driver.transfer(self.side_stream()?, to, runs) }
+    }
+
+    fn meet(&self) -> Result<()> {
+        let (main, side) = (self.stream(), self.side_stream()?);
+        // SAFETY: both streams are alive.
+        unsafe { self.driver.order(side, main).and_then(|()| self.driver.order(main, side)) }
+    }
+}
+
+impl<D: Driver> Drop for Runtime<D> {
+    fn drop(&mut self) {
+        if let Some(stream) = self.side_stream.get_mut().take() {
+            // SAFETY: the stream is ours.
+            unsafe { self.driver.destroy_stream(stream) }
+        }
     }
 }

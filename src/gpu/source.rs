@@ -18,7 +18,7 @@ pub(super) trait Arguments {
 
 macro_rules! arguments {
     (struct $name:ident { $($field:ident: $type:ty = $declaration:literal,)* }) => {
-        struct $name {
+        pub(in $crate::gpu) struct $name {
             $($field: $type,)*
         }
 
@@ -95,6 +95,12 @@ impl<A> Source<A> {
 
     pub(super) fn constant(&mut self, declaration: &str, value: impl Display) {
         let _ = writeln!(self.constants, "constexpr {declaration} = {value};");
+    }
+
+    /// Declares what number.cuh needs. Callers' arrays are sure to be aligned only as a real number is.
+    pub(super) fn numbers(&mut self, scalar: ScalarType, alignment: usize) {
+        self.constant("bool IS_COMPLEX", scalar.is_complex());
+        self.constant("unsigned ALIGNMENT", alignment);
     }
 
     /// Declares an array of `real`, whose entries become literals where the index is constant.

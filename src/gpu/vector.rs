@@ -53,13 +53,13 @@ fn per_thread(scalar: ScalarType) -> usize {
 }
 
 fn declare<A>(source: &mut Source<A>, scalar: ScalarType) {
-    source.constant("bool IS_COMPLEX", scalar.is_complex());
+    source.numbers(scalar, scalar.real().size());
     source.constant("unsigned PER_THREAD", per_thread(scalar));
 }
 
 impl<D: Driver> VectorKernels<D> {
     pub(super) fn new(runtime: Arc<Runtime<D>>) -> Self {
-        let templates = include_str!("kernels/vector.cuh");
+        let templates = concat!(include_str!("kernels/number.cuh"), include_str!("kernels/vector.cuh"));
         Self {
             maps: Family::new(runtime.clone(), THREADS, templates),
             reductions: Family::new(runtime.clone(), THREADS, templates),

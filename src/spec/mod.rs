@@ -3,6 +3,7 @@
 mod basis;
 mod dense;
 mod function;
+mod gemm;
 mod layout;
 pub(crate) mod matrix;
 mod operator;
@@ -12,6 +13,7 @@ mod quadrature;
 mod resource;
 mod restriction;
 pub(crate) mod schedule;
+pub(crate) mod tensor;
 mod vector;
 
 pub use basis::{BasisKind, BasisShape, BasisSpec, BasisTask, MAX_COMPONENTS, MAX_SIZE_1D, Modes};
@@ -20,6 +22,7 @@ pub use function::{
     Call, DeviceFunction, Field, FieldMode, FunctionSpec, HostFunction, MAX_FIELDS, MAX_POINT_VALUES,
     MAX_VECTOR_LENGTH, Signature,
 };
+pub use gemm::{MatrixView, Products, RankUpdate, Triangle};
 pub use layout::{Batch, Layout, Strides};
 pub use operator::{Binding, Bindings, OperatorSpec, Port};
 pub use orientation::{Orientation, OrientationRow};
@@ -28,4 +31,5 @@ pub use quadrature::Quadrature;
 pub use resource::{BackendKind, InstructionSet, MAX_THREADS, Resource};
 pub(crate) use restriction::IndexSet;
 pub use restriction::{Motion, RestrictionShape, RestrictionSpec, Rows, Transfer};
+pub use tensor::{Axes, Axis, MAX_RANK, PairPacking, PairTask, Permutation, Runs};
 pub use vector::{MapOp, Memory, ReduceOp};

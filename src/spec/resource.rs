@@ -60,9 +60,11 @@ pub struct Resource {
     pub simd: Option<InstructionSet>,
     /// Whether results must be bitwise repeatable.
     pub deterministic: bool,
+    /// Whether a GPU does without cuBLAS or hipBLAS, even where that is installed.
+    pub own_blas: bool,
 }
 
-const OPTIONS: [&str; 4] = ["device", "threads", "simd", "deterministic"];
+const OPTIONS: [&str; 5] = ["device", "threads", "simd", "deterministic", "own_blas"];
 
 impl Resource {
     /// Reads the environment, then a list such as `device=1,deterministic`, which takes precedence.
@@ -84,6 +86,11 @@ impl Resource {
 
     fn set(&mut self, name: &str, value: &str) -> Result<()> {
         let invalid = |expected: &str| error!(InvalidArgument, "option {name} is {value:?}; expected {expected}");
+        let switch = || match value {
+            "1" | "true" => Ok(true),
+            "0" | "false" => Ok(false),
+            _ => Err(invalid("0, 1, true or false")),
+        };
         match name {
             "device" | "device_id" => self.device = Some(value.parse().map_err(|_| invalid("an index from 0"))?),
             "threads" => {
@@ -91,13 +98,8 @@ impl Resource {
                 self.threads = Some(threads.ok_or_else(|| invalid(&format!("a count from 1 to {MAX_THREADS}")))?);
             }
             "simd" => self.simd = Some(value.parse().map_err(|_| invalid("avx512, avx2, neon or scalar"))?),
-            "deterministic" => {
-                self.deterministic = match value {
-                    "1" | "true" => true,
-                    "0" | "false" => false,
-                    _ => return Err(invalid("0, 1, true or false")),
-                }
-            }
+            "deterministic" => self.deterministic = switch()?,
+            "own_blas" => self.own_blas = switch()?,
             _ => return Err(error!(InvalidArgument, "unknown option {name:?}; expected {}", OPTIONS.join(", "))),
         }
         Ok(())

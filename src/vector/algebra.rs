@@ -100,10 +100,7 @@ impl Vector {
 
     /// Runs an entrywise operation on inputs that are at least as long as this vector.
     pub(crate) fn map(&self, op: MapOp, inputs: &[&Self]) -> Result<()> {
-        for coefficient in op.coefficients() {
-            let fits = self.scalar.is_complex() || coefficient.im == 0.0;
-            ensure!(fits, ScalarType, "the coefficient {coefficient} is complex, but the vector holds {}", self.scalar);
-        }
+        self.scalar.check_coefficients(op.coefficients())?;
         let mut sources = [None, None];
         let mut reads_output = op.reads_output();
         for ((&input, name), source) in inputs.iter().zip(["x", "y"]).zip(&mut sources) {

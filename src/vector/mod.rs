@@ -17,10 +17,11 @@ pub use algebra::Norm;
 pub use arrays::Ownership;
 pub use buffer::Buffer;
 pub(crate) use claims::Claim;
-use lease::Lease;
+pub(crate) use lease::Lease;
 pub use lease::{ReadGuard, WriteGuard};
 pub use state::Access;
 use state::State;
+use storage::Storage;
 
 use crate::context::Context;
 use crate::error::{Result, checked_size, ensure, error};
@@ -68,6 +69,26 @@ impl Context {
         let vector = self.vector(scalar, len)?;
         // Fresh host storage is zeroed.
         vector.lease(Memory::Host, Access::Write)?.finish()?;
+        Ok(vector)
+    }
+
+    /// Zeros that stay in one memory. On the host of a device, they are pinned.
+    pub(crate) fn zeros_in(&self, memory: Memory, scalar: ScalarType, len: usize) -> Result<Vector> {
+        let vector = self.vector(scalar, len)?;
+        if memory == Memory::Device {
+            self.device("device memory")?;
+            return vector.fill(0.0).map(|()| vector);
+        }
+        let Some(link) = self.backend().device().and_then(|device| device.link()).filter(|_| len > 0) else {
+            return self.host_zeros(scalar, len);
+        };
+        let pointer = link.allocate_pinned(vector.bytes)?;
+        // SAFETY: the allocation has that size, and nothing else owns it.
+        let storage = unsafe {
+            pointer.write_bytes(0, vector.bytes);
+            Storage::pinned(self, pointer)
+        };
+        vector.state.lock().replace(self, Memory::Host, || storage)?;
         Ok(vector)
     }
 
@@ -188,7 +209,11 @@ impl Vector {
 
     /// Leases the vector where the backend computes, as the argument of that name.
     pub(crate) fn operand(&self, access: Access, name: &str) -> Result<Lease<'_>> {
-        self.lease(self.context.memory(), access).map_err(|error| error.about(name))
+        self.operand_in(self.context.memory(), access, name)
+    }
+
+    pub(crate) fn operand_in(&self, memory: Memory, access: Access, name: &str) -> Result<Lease<'_>> {
+        self.lease(memory, access).map_err(|error| error.about(name))
     }
 
     /// Refuses a vector of another context or type, or with fewer entries than are needed.
@@ -224,11 +249,17 @@ impl Vector {
             .map(move |start| start..start.saturating_add(bytes))
     }
 
+    /// Each pair of addresses at which the two vectors have arrays. A vector and itself have one pair, arrays or not.
+    pub(crate) fn array_pairs(&self, other: &Self) -> impl Iterator<Item = [usize; 2]> + use<> {
+        let [ours, theirs] =
+            [self, other].map(|own| if std::ptr::eq(self, other) { [Some(0), None] } else { own.addresses() });
+        ours.into_iter().flatten().flat_map(move |a| theirs.into_iter().flatten().map(move |b| [a, b]))
+    }
+
     /// The start of each pair of arrays in which the first `len` entries meet the first `other_len` of `other`.
     fn overlaps(&self, len: usize, other: &Self, other_len: usize) -> impl Iterator<Item = (usize, usize)> {
         let (bytes, other_bytes) = (len * self.scalar.size(), other_len * other.scalar.size());
-        let (ours, theirs) = (self.addresses(), other.addresses());
-        let pairs = ours.into_iter().flatten().flat_map(move |a| theirs.into_iter().flatten().map(move |b| (a, b)));
+        let pairs = self.array_pairs(other).map(<(usize, usize)>::from);
         pairs.filter(move |&(a, b)| a.max(b) < a.saturating_add(bytes).min(b.saturating_add(other_bytes)))
     }
 

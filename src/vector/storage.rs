@@ -21,6 +21,7 @@ enum Owner {
     Rust(Box<dyn Any + Send>),
     CHeap,
     Device(Context),
+    Pinned(Context),
 }
 
 // SAFETY: every owner can free from any thread, and the vector's leases guard the contents.
@@ -47,6 +48,12 @@ impl Storage {
     pub(super) unsafe fn adopted(context: &Context, memory: Memory, pointer: *mut u8) -> Self {
         let owner = if memory == Memory::Host { Owner::CHeap } else { Owner::Device(context.clone()) };
         Self { pointer, is_callers: true, owner }
+    }
+
+    /// # Safety
+    /// The pointer came from the context's link, and nothing else frees it.
+    pub(super) unsafe fn pinned(context: &Context, pointer: *mut u8) -> Self {
+        Self { pointer, is_callers: false, owner: Owner::Pinned(context.clone()) }
     }
 
     pub(super) fn from_vec<T: Scalar>(mut values: Vec<T>) -> Self {
@@ -82,6 +89,12 @@ impl Drop for Storage {
             Owner::Caller | Owner::Rust(_) => {}
             // SAFETY: `adopted` requires a pointer from malloc that nothing else frees.
             Owner::CHeap => unsafe { libc::free(self.pointer.cast()) },
+            Owner::Pinned(context) => {
+                if let Some(link) = context.backend().device().and_then(|device| device.link()) {
+                    // SAFETY: `pinned` requires a pointer from this link, and a vector awaits its uploads.
+                    unsafe { link.free_pinned(self.pointer) }
+                }
+            }
             Owner::Device(context) => {
                 if let Some(device) = context.backend().device() {
                     // SAFETY: the pointer came from this device's allocator, and this is its only owner.

@@ -60,3 +60,26 @@ pub fn refused<T>(result: Result<T>, kind: ErrorKind, words: &str) {
     assert_eq!(error.kind(), kind, "{error}");
     assert!(error.to_string().contains(words), "{words:?} is not in {:?}", error.to_string());
 }
+
+/// As [`random`], with imaginary parts if the type has them.
+pub fn random_entries(scalar: ScalarType, seed: u64, len: usize) -> Vec<Complex64> {
+    let factor = f64::from(scalar.is_complex());
+    random(seed, 2 * len).chunks(2).map(|parts| Complex64::new(parts[0], factor * parts[1])).collect()
+}
+
+/// A coefficient that single precision holds, without its imaginary part if the type has none.
+pub fn coefficient(scalar: ScalarType, re: f64, im: f64) -> Complex64 {
+    Complex64::new(re, if scalar.is_complex() { im } else { 0.0 })
+}
+
+/// Asserts that each value is a sum of that many terms to rounding, or where a NaN is expected, a NaN.
+#[track_caller]
+pub fn assert_sums(vector: &Vector, expected: &[Complex64], terms: usize, case: &dyn std::fmt::Debug) {
+    let (values, terms) = (download_complex(vector), terms as f64 + 2.0);
+    assert_eq!(values.len(), expected.len());
+    for (index, (value, expected)) in values.iter().zip(expected).enumerate() {
+        let tolerance = 4.0 * vector.scalar().epsilon() * (terms + terms.sqrt() * expected.norm());
+        let is_right = if expected.is_nan() { value.is_nan() } else { (value - expected).norm() <= tolerance };
+        assert!(is_right, "entry {index} is {value}; expected {expected} in {case:?}");
+    }
+}

@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
 use sumfact::gpu::cuda::{Cuda, Nvrtc};
 use sumfact::gpu::{Capabilities, Compiler, Driver, Gpu, KernelCache, Launch, LaunchTable};
+use sumfact::spec::Runs;
 use sumfact::{Context, Error, ErrorKind, Memory, Result, Stream};
 
 use crate::emulator::{self, Kernel, Limits, Machine, Refusal};
@@ -98,17 +99,28 @@ unsafe impl Driver for Emulated {
         true
     }
 
-    unsafe fn transfer(
-        &self,
-        stream: Stream,
-        to: Memory,
-        target: *mut u8,
-        source: *const u8,
-        bytes: usize,
-    ) -> Result<()> {
-        // SAFETY: the requirements are this method's.
-        unsafe { self.machine.copy(stream.0.addr(), to == Memory::Device, target, source, bytes) }.map_err(error)
+    fn allocate_pinned(&self, bytes: usize) -> Result<*mut u8> {
+        self.machine.allocate_pinned(bytes).map_err(error)
     }
+
+    unsafe fn free_pinned(&self, pointer: *mut u8) {
+        self.machine.free_pinned(pointer).unwrap();
+    }
+
+    unsafe fn transfer(&self, stream: Stream, to: Memory, runs: Runs) -> Result<()> {
+        let Runs { source, target, bytes, count, pitches } = runs;
+        // SAFETY: the requirements are this method's.
+        unsafe {
+            self.machine.copy_rows(stream.0.addr(), to == Memory::Device, target, source, [bytes, count], pitches)
+        }
+        .map_err(error)
+    }
+
+    fn create_stream(&self) -> Result<Stream> {
+        Ok(self.stream())
+    }
+
+    unsafe fn destroy_stream(&self, _: Stream) {}
 
     unsafe fn synchronize(&self, stream: Stream) -> Result<()> {
         self.machine.drain(stream.0.addr(), true).map_err(error)

@@ -36,12 +36,13 @@ fn the_stand_in_refuses_what_hip_refuses(hip: &Hip) {
         for result in [launch(1025, 0, on_device), launch(64, 65537, on_device), launch(64, 0, on_host)] {
             refused(result, ErrorKind::Device, "hipModuleLaunchKernel failed");
         }
-        refused(hip.transfer(Stream::DEFAULT, Memory::Device, on_host, on_device, 8), ErrorKind::Device, "HIP error 1");
+        let runs = sumfact::spec::Runs { source: on_device, target: on_host, bytes: 8, count: 1, pitches: [8; 2] };
+        refused(hip.transfer(Stream::DEFAULT, Memory::Device, runs), ErrorKind::Device, "HIP error 1");
         refused(hip.load(&image, c"other", 0), ErrorKind::Device, "HIP error 500");
         refused(Hip::open(Some(1)).unwrap().load(&image, c"store", 0), ErrorKind::Device, "HIP error 209");
 
         launch(1024, 65536, on_device).unwrap();
-        hip.transfer(Stream::DEFAULT, Memory::Host, on_host, on_device, 8).unwrap();
+        hip.transfer(Stream::DEFAULT, Memory::Host, runs).unwrap();
         hip.synchronize(Stream::DEFAULT).unwrap();
         assert_eq!(*on_host.cast::<f64>(), 1.0);
         hip.free(on_device);

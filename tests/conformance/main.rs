@@ -3,6 +3,9 @@
 mod assembly;
 mod bad_input;
 mod basis;
+mod blas;
+mod blas_errors;
+mod contraction;
 mod data;
 mod dense;
 mod device;
@@ -12,6 +15,7 @@ mod emulator;
 mod function;
 mod hip_driver;
 mod host;
+mod matrices;
 mod model;
 mod operator;
 mod points;
@@ -19,6 +23,7 @@ mod problem;
 mod reference;
 mod restriction;
 mod runtime;
+mod tensors;
 mod vector;
 
 use std::sync::Arc;
@@ -75,6 +80,13 @@ impl Subject {
                 Context::from_backend(Emulated::gpu(&Arc::new(Machine::new(H100)), Checking, None).deterministic(true))
             }
         }
+    }
+
+    /// The context, and then another that does without the vendor's BLAS, if there is one to do without.
+    fn with_each_blas(&self) -> Vec<Context> {
+        let resource = self.resource.as_ref().filter(|_| self.processor != Processor::Cpu);
+        let own = resource.map(|resource| Context::new(&format!("{resource},own_blas")).unwrap());
+        [self.context.clone()].into_iter().chain(own).collect()
     }
 
     fn host(&self) -> &dyn Host {
@@ -143,6 +155,11 @@ fn main() {
             (dense::TESTS, true),
             (points::TESTS, true),
             (assembly::TESTS, true),
+            (blas::TESTS, true),
+            (blas_errors::TESTS, true),
+            (contraction::TESTS, true),
+            (contraction::on_gpus::TESTS, processor != Processor::Cpu),
+            (blas::on_gpus::TESTS, processor != Processor::Cpu),
             (device::TESTS, processor != Processor::Cpu),
             (device::large::TESTS, processor == Processor::Gpu),
         ];

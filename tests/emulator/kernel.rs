@@ -108,11 +108,16 @@ impl Kernel {
 
     /// # Safety
     /// The arguments suit the kernel.
-    pub unsafe fn run(&self, blocks: u32, threads: u32, shared_bytes: usize, arguments: &[u64]) -> Result<(), String> {
+    pub unsafe fn run(
+        &self,
+        blocks: u32,
+        threads: u32,
+        shared_bytes: usize,
+        arguments: &[Vec<u64>],
+    ) -> Result<(), String> {
         thread_local!(static STACKS: RefCell<Vec<DefaultStack>> = RefCell::default());
         let library = self.library.lock().unwrap();
-        let (pointers, shared) =
-            (arguments.iter().map(|value| &raw const *value).collect::<Vec<_>>(), Guarded::new(shared_bytes));
+        let (pointers, shared) = (arguments.iter().map(Vec::as_ptr).collect::<Vec<_>>(), Guarded::new(shared_bytes));
         // SAFETY: dialect.hpp defines these, and the lock keeps other launches away from its globals.
         let (entry, current) = unsafe {
             **library.get::<*mut *mut u8>("emulated_shared_memory").unwrap() = shared.pointer();

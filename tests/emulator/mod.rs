@@ -12,6 +12,9 @@ use std::sync::{Arc, Mutex, MutexGuard};
 pub use kernel::{Kernel, compile};
 use memory::Guarded;
 
+/// The largest allocation of pinned memory.
+const PINNED_BYTES: usize = 4 << 30;
+
 /// Why the device refused a call.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Refusal {
@@ -26,8 +29,18 @@ pub enum Refusal {
 
 #[derive(Clone)]
 enum Work {
-    Copy { target: usize, source: usize, bytes: usize },
-    Launch { kernel: Arc<Kernel>, sizes: [u32; 3], arguments: Vec<u64> },
+    Copy {
+        target: usize,
+        source: usize,
+        bytes: usize,
+    },
+    Launch {
+        kernel: Arc<Kernel>,
+        sizes: [u32; 3],
+        arguments: Vec<Vec<u64>>,
+    },
+    /// What a vendor's library would launch.
+    Library(Arc<dyn Fn() + Send + Sync>),
 }
 
 impl Work {
@@ -41,6 +54,7 @@ impl Work {
                 Self::Launch { ref kernel, sizes: [blocks, threads, shared_bytes], ref arguments } => {
                     kernel.run(blocks, threads, shared_bytes as usize, arguments)?;
                 }
+                Self::Library(ref work) => work(),
             }
         }
         Ok(())
@@ -61,6 +75,7 @@ pub struct Limits {
 #[derive(Default)]
 struct State {
     allocations: Vec<Guarded>,
+    pinned: Vec<Guarded>,
     /// By stream, which is any number.
     queues: HashMap<usize, Vec<Work>>,
     captures: HashMap<usize, Vec<Work>>,
@@ -145,6 +160,49 @@ impl Machine {
         require(state.allocations.len() < count, "freeing what is not a device allocation")
     }
 
+    pub fn allocate_pinned(&self, bytes: usize) -> Result<*mut u8, Refusal> {
+        require(bytes > 0, "an allocation of no bytes")?;
+        if bytes > PINNED_BYTES {
+            return Err(Refusal::OutOfMemory);
+        }
+        let (memory, mut state) = (Guarded::new(bytes), self.state());
+        let pointer = memory.pointer();
+        state.pinned.push(memory);
+        Ok(pointer)
+    }
+
+    /// It does not wait, so a queued copy would meet unmapped memory.
+    pub fn free_pinned(&self, pointer: *mut u8) -> Result<(), Refusal> {
+        let mut state = self.state();
+        let index = state.pinned.iter().position(|memory| memory.pointer() == pointer);
+        require(index.map(|index| state.pinned.swap_remove(index)).is_some(), "freeing what is not pinned")
+    }
+
+    #[allow(dead_code, reason = "only the stand-in has libraries")]
+    pub fn queue(&self, stream: usize, work: impl Fn() + Send + Sync + 'static) {
+        self.state().queue(stream, Work::Library(Arc::new(work)));
+    }
+
+    /// Copies rows, with the pitches of the source and of the target.
+    ///
+    /// # Safety
+    /// As for [`Machine::copy`], for each row.
+    pub unsafe fn copy_rows(
+        &self,
+        stream: usize,
+        to_device: bool,
+        target: *mut u8,
+        source: *const u8,
+        [bytes, rows]: [usize; 2],
+        pitches: [usize; 2],
+    ) -> Result<(), Refusal> {
+        require(rows == 1 || pitches.iter().all(|pitch| (bytes..1 << 31).contains(pitch)), "a pitch is out of range")?;
+        // SAFETY: the caller's promise.
+        (0..rows).try_for_each(|row| unsafe {
+            self.copy(stream, to_device, target.add(row * pitches[1]), source.add(row * pitches[0]), bytes)
+        })
+    }
+
     /// # Safety
     /// The host array holds that many bytes until the copy has run.
     pub unsafe fn copy(
@@ -181,18 +239,17 @@ impl Machine {
         require((1..=self.limits.threads).contains(&(threads as usize)), "too many threads, or none")?;
         require(shared_bytes as usize <= self.limits.shared_bytes, "too much shared memory")?;
         let mut state = self.state();
-        let mut values = vec![0u64; kernel.parameters().len()];
-        for (index, (value, &size)) in values.iter_mut().zip(kernel.parameters()).enumerate() {
-            // SAFETY: the caller's promise. No parameter is larger than the value.
-            unsafe {
-                (&raw mut *value)
-                    .cast::<u8>()
-                    .copy_from((*arguments.add(index)).cast(), size.unsigned_abs().min(8) as usize)
-            };
+        let mut values = Vec::new();
+        for (index, &size) in kernel.parameters().iter().enumerate() {
+            let bytes = size.unsigned_abs() as usize;
+            let mut value = vec![0u64; bytes.div_ceil(8)];
+            // SAFETY: the caller's promise.
+            unsafe { value.as_mut_ptr().cast::<u8>().copy_from((*arguments.add(index)).cast(), bytes) };
             require(
-                size > 0 || *value == 0 || state.holds(*value as usize),
+                size > 0 || value[0] == 0 || state.holds(value[0] as usize),
                 "a kernel's pointer is not device memory",
             )?;
+            values.push(value);
         }
         state.queue(
             stream,

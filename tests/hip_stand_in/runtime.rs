@@ -28,7 +28,7 @@ thread_local! {
     static IS_CAPTURING: Cell<bool> = const { Cell::new(false) };
 }
 
-fn machine() -> &'static Machine {
+pub fn machine() -> &'static Machine {
     &MACHINES[DEVICE.get()]
 }
 
@@ -45,7 +45,7 @@ fn require(condition: bool, status: c_uint) -> Result<(), c_uint> {
     if condition { Ok(()) } else { Err(status) }
 }
 
-fn outside_capture() -> Result<(), c_uint> {
+pub fn outside_capture() -> Result<(), c_uint> {
     require(!IS_CAPTURING.get() || CAPTURE_MODE.get() == RELAXED, CAPTURE_UNSUPPORTED)
 }
 
@@ -108,6 +108,14 @@ api! {
         outside_capture()?;
         MACHINES.iter().find(|machine| machine.is_device_pointer(pointer)).ok_or(INVALID_VALUE)?.free(pointer).map_err(code)?
     }
+    fn hipHostMalloc(pointer: *mut *mut u8, bytes: usize, _flags: c_uint) {
+        outside_capture()?;
+        *pointer = machine().allocate_pinned(bytes).map_err(code)?
+    }
+    fn hipHostFree(pointer: *mut u8) {
+        outside_capture()?;
+        machine().free_pinned(pointer).map_err(code)?
+    }
     fn hipPointerGetAttributes(attributes: *mut [c_int; 8], pointer: *const u8) {
         let device = MACHINES.iter().position(|machine| machine.is_device_pointer(pointer));
         *attributes = [2 * c_int::from(device.is_some()), device.map_or(-2, |device| device as c_int), 0, 0, 0, 0, 0, 0]
@@ -116,7 +124,15 @@ api! {
         require(kind == 1 || kind == 2, INVALID_VALUE)?;
         machine().copy(stream, kind == 1, target, source, bytes).map_err(code)?
     }
+    fn hipMemcpy2DAsync(
+        target: *mut u8, target_pitch: usize, source: *const u8, source_pitch: usize, bytes: usize, rows: usize,
+        kind: c_uint, stream: usize
+    ) {
+        require(kind == 1 || kind == 2, INVALID_VALUE)?;
+        machine().copy_rows(stream, kind == 1, target, source, [bytes, rows], [source_pitch, target_pitch]).map_err(code)?
+    }
 
+    fn hipStreamDestroy(stream: *mut u8) { drop(Box::from_raw(stream)) }
     fn hipStreamCreateWithFlags(stream: *mut *mut u8, _flags: c_uint) { *stream = Box::into_raw(Box::new(0)) }
     fn hipStreamSynchronize(stream: usize) { machine().drain(stream, true).map_err(code)? }
     fn hipEventCreateWithFlags(event: *mut *mut usize, _flags: c_uint) { *event = Box::into_raw(Box::new(usize::MAX)) }

@@ -6,11 +6,11 @@ use std::sync::{Arc, LazyLock};
 
 use cudarc::driver::sys::{self, CUdevice_attribute::*, CUresult};
 
-use super::Nvrtc;
+use super::{Nvrtc, cublas};
 use crate::backend::Stream;
 use crate::error::{Error, ErrorKind, Result, ensure, error};
-use crate::gpu::{Capabilities, Compiler, Driver, Launch, Vendor};
-use crate::spec::Memory;
+use crate::gpu::{BlasLibrary, Capabilities, Compiler, Driver, Launch, Vendor};
+use crate::spec::{Memory, Runs};
 
 /// Calls a driver function, and names it in the error.
 macro_rules! call {
@@ -205,6 +205,16 @@ unsafe impl Driver for Cuda {
         let _ = self.primary.enter_beside_capture(|| unsafe { call!(cuMemFree_v2(pointer as u64)) });
     }
 
+    fn allocate_pinned(&self, bytes: usize) -> Result<*mut u8> {
+        // SAFETY: the context is current.
+        Ok(self.primary.enter_beside_capture(|| unsafe { query!(cuMemHostAlloc(bytes, 0)) })?.cast())
+    }
+
+    unsafe fn free_pinned(&self, pointer: *mut u8) {
+        // SAFETY: the caller gives up an allocation.
+        let _ = self.primary.enter_beside_capture(|| unsafe { call!(cuMemFreeHost(pointer.cast())) });
+    }
+
     fn can_address(&self, memory: Memory, pointer: *const u8) -> bool {
         use sys::CUpointer_attribute::*;
         let mut attributes =
@@ -228,21 +238,51 @@ unsafe impl Driver for Cuda {
         true
     }
 
-    unsafe fn transfer(
-        &self,
-        stream: Stream,
-        to: Memory,
-        target: *mut u8,
-        source: *const u8,
-        bytes: usize,
-    ) -> Result<()> {
+    unsafe fn transfer(&self, stream: Stream, to: Memory, runs: Runs) -> Result<()> {
+        use sys::CUmemorytype::*;
+        let (Runs { source, target, bytes, count, pitches }, stream) = (runs, stream.0.cast());
+        let (from, into) = match to {
+            Memory::Host => (CU_MEMORYTYPE_DEVICE, CU_MEMORYTYPE_HOST),
+            Memory::Device => (CU_MEMORYTYPE_HOST, CU_MEMORYTYPE_DEVICE),
+        };
+        // Of each side's two pointers, its type says which one counts.
+        let rows = sys::CUDA_MEMCPY2D {
+            srcXInBytes: 0,
+            srcY: 0,
+            srcMemoryType: from,
+            srcHost: source.cast(),
+            srcDevice: source as u64,
+            srcArray: null_mut(),
+            srcPitch: pitches[0],
+            dstXInBytes: 0,
+            dstY: 0,
+            dstMemoryType: into,
+            dstHost: target.cast(),
+            dstDevice: target as u64,
+            dstArray: null_mut(),
+            dstPitch: pitches[1],
+            WidthInBytes: bytes,
+            Height: count,
+        };
         // SAFETY: the requirements are this method's.
         self.primary.enter(|| unsafe {
-            match to {
-                Memory::Host => call!(cuMemcpyDtoHAsync_v2(target.cast(), source as u64, bytes, stream.0.cast())),
-                Memory::Device => call!(cuMemcpyHtoDAsync_v2(target as u64, source.cast(), bytes, stream.0.cast())),
+            match (count, to) {
+                (1, Memory::Host) => call!(cuMemcpyDtoHAsync_v2(target.cast(), source as u64, bytes, stream)),
+                (1, Memory::Device) => call!(cuMemcpyHtoDAsync_v2(target as u64, source.cast(), bytes, stream)),
+                _ => call!(cuMemcpy2DAsync_v2(&rows, stream)),
             }
         })
+    }
+
+    fn create_stream(&self) -> Result<Stream> {
+        let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+        // SAFETY: the context is current.
+        Ok(Stream(self.primary.enter_beside_capture(|| unsafe { query!(cuStreamCreate(flags)) })?.cast()))
+    }
+
+    unsafe fn destroy_stream(&self, stream: Stream) {
+        // SAFETY: the caller gives up the stream.
+        let _ = self.primary.enter_beside_capture(|| unsafe { call!(cuStreamDestroy_v2(stream.0.cast())) });
     }
 
     unsafe fn synchronize(&self, stream: Stream) -> Result<()> {
@@ -312,5 +352,15 @@ unsafe impl Driver for Cuda {
             };
             call!(cuLaunchKernelEx(&config, function.function, arguments.as_mut_ptr(), null_mut()))
         })
+    }
+
+    fn blas_library(&self) -> Result<&'static BlasLibrary> {
+        // CUDA 13 has no code for GPUs before sm_75.
+        let is_old = self.capabilities.architecture["sm_".len()..].parse().is_ok_and(|number: u32| number < 75);
+        cublas::library(if is_old { 12 } else { VERSION.clone()? / 1000 })
+    }
+
+    fn enter<T>(&self, body: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.primary.enter_beside_capture(body)
     }
 }

@@ -7,32 +7,17 @@ use std::sync::LazyLock;
 
 use parking_lot::Mutex;
 
-use crate::environment::path_variable;
+use super::candidates;
 use crate::error::{Result, ensure, error};
 use crate::gpu::Compiler;
 use crate::gpu::rtc::{Getter, Rtc};
 use crate::library::{Library, first_usable};
-
-/// The major versions of CUDA that are looked for, the newest first.
-const MAJOR_VERSIONS: [u32; 2] = [13, 12];
 
 /// NVIDIA's run-time compiler, set up for one architecture.
 pub struct Nvrtc {
     rtc: Rtc,
     options: Vec<String>,
     image: Getter,
-}
-
-fn candidates(driver_major: u32) -> Vec<PathBuf> {
-    if let Some(path) = path_variable("SUMFACT_NVRTC") {
-        return vec![path];
-    }
-    let toolkits = [path_variable("CUDA_HOME"), path_variable("CUDA_PATH"), Some("/usr/local/cuda".into())];
-    let folders: Vec<PathBuf> =
-        [PathBuf::new()].into_iter().chain(toolkits.into_iter().flatten().map(|root| root.join("lib64"))).collect();
-    // A driver cannot load what a newer major version compiles.
-    let majors = MAJOR_VERSIONS.into_iter().filter(|&major| major <= driver_major);
-    majors.flat_map(|major| folders.iter().map(move |folder| folder.join(format!("libnvrtc.so.{major}")))).collect()
 }
 
 fn load(path: PathBuf) -> Result<Rtc> {
@@ -58,7 +43,7 @@ impl Nvrtc {
                 error!(InvalidArgument, "the architecture is {architecture:?}; expected a name such as sm_90")
             })?;
         let open = |path| Self::configure(load(path)?, wanted, driver_major);
-        first_usable("NVRTC (set SUMFACT_NVRTC to its path)", candidates(driver_major), open)
+        first_usable("NVRTC (set SUMFACT_NVRTC to its path)", candidates("SUMFACT_NVRTC", "nvrtc", driver_major), open)
     }
 
     fn configure(rtc: Rtc, wanted: c_int, driver_major: u32) -> Result<Self> {

@@ -12,6 +12,7 @@ pub(super) type Handle = *mut c_void;
 pub(super) const hipSuccess: Status = 0;
 pub(super) const hipErrorOutOfMemory: Status = 2;
 pub(super) const hipEventDisableTiming: c_uint = 2;
+pub(super) const hipStreamNonBlocking: c_uint = 1;
 pub(super) const hipMemcpyHostToDevice: c_uint = 1;
 pub(super) const hipMemcpyDeviceToHost: c_uint = 2;
 pub(super) const hipMemoryTypeUnregistered: c_uint = 0;
@@ -58,8 +59,22 @@ functions! {
         fn hipGetDevicePropertiesR0600(properties: *mut hipDeviceProp_tR0600, device: c_int) -> Status;
         fn hipMalloc(pointer: *mut *mut c_void, bytes: usize) -> Status;
         fn hipFree(pointer: *mut c_void) -> Status;
+        fn hipHostMalloc(pointer: *mut *mut c_void, bytes: usize, flags: c_uint) -> Status;
+        fn hipHostFree(pointer: *mut c_void) -> Status;
         fn hipPointerGetAttributes(attributes: *mut hipPointerAttribute_t, pointer: *const c_void) -> Status;
         fn hipMemcpyAsync(target: *mut c_void, source: *const c_void, bytes: usize, kind: c_uint, stream: Handle) -> Status;
+        fn hipMemcpy2DAsync(
+            target: *mut c_void,
+            target_pitch: usize,
+            source: *const c_void,
+            source_pitch: usize,
+            bytes: usize,
+            rows: usize,
+            kind: c_uint,
+            stream: Handle,
+        ) -> Status;
+        fn hipStreamCreateWithFlags(stream: *mut Handle, flags: c_uint) -> Status;
+        fn hipStreamDestroy(stream: Handle) -> Status;
         fn hipStreamSynchronize(stream: Handle) -> Status;
         fn hipStreamIsCapturing(stream: Handle, status: *mut c_uint) -> Status;
         fn hipStreamWaitEvent(stream: Handle, event: Handle, flags: c_uint) -> Status;

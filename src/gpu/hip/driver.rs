@@ -5,21 +5,21 @@ use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
 use std::sync::LazyLock;
 
-use super::Hiprtc;
 use super::api::*;
+use super::{Hiprtc, hipblas};
 use crate::backend::Stream;
 use crate::environment::path_variable;
 use crate::error::{Error, ErrorKind, Result, ensure, error};
-use crate::gpu::{Capabilities, Compiler, Driver, Launch, Vendor};
+use crate::gpu::{BlasLibrary, Capabilities, Compiler, Driver, Launch, Vendor};
 use crate::library::{Library, first_usable};
-use crate::spec::Memory;
+use crate::spec::{Memory, Runs};
 
 /// The runtimes of the supported ROCm versions, the newest first.
 const NAMES: [&str; 2] = ["libamdhip64.so.7", "libamdhip64.so.6"];
 
 struct Runtime {
     functions: Functions,
-    /// Where the compiler of the same ROCm is.
+    /// Where the compiler and the BLAS of the same ROCm are.
     folder: PathBuf,
 }
 
@@ -210,6 +210,16 @@ unsafe impl Driver for Hip {
         let _ = self.device.enter_beside_capture(|| unsafe { call!(hipFree(pointer.cast())) });
     }
 
+    fn allocate_pinned(&self, bytes: usize) -> Result<*mut u8> {
+        // SAFETY: the result has the parameter's type.
+        Ok(self.device.enter_beside_capture(|| unsafe { query!(hipHostMalloc(bytes, 0)) })?.cast())
+    }
+
+    unsafe fn free_pinned(&self, pointer: *mut u8) {
+        // SAFETY: the caller gives up an allocation.
+        let _ = self.device.enter_beside_capture(|| unsafe { call!(hipHostFree(pointer.cast())) });
+    }
+
     fn can_address(&self, memory: Memory, pointer: *const u8) -> bool {
         self.attributes(pointer).ok().is_none_or(|attributes| match memory {
             Memory::Host => attributes.type_ != hipMemoryTypeDevice || attributes.isManaged != 0,
@@ -228,17 +238,27 @@ unsafe impl Driver for Hip {
         })
     }
 
-    unsafe fn transfer(
-        &self,
-        stream: Stream,
-        to: Memory,
-        target: *mut u8,
-        source: *const u8,
-        bytes: usize,
-    ) -> Result<()> {
+    unsafe fn transfer(&self, stream: Stream, to: Memory, runs: Runs) -> Result<()> {
         let kind = if to == Memory::Host { hipMemcpyDeviceToHost } else { hipMemcpyHostToDevice };
+        let (Runs { bytes, count, pitches, .. }, source, target) = (runs, runs.source.cast(), runs.target.cast());
         // SAFETY: the requirements are this method's.
-        self.device.enter(|| unsafe { call!(hipMemcpyAsync(target.cast(), source.cast(), bytes, kind, stream.0)) })
+        self.device.enter(|| unsafe {
+            match count {
+                1 => call!(hipMemcpyAsync(target, source, bytes, kind, stream.0)),
+                _ => call!(hipMemcpy2DAsync(target, pitches[1], source, pitches[0], bytes, count, kind, stream.0)),
+            }
+        })
+    }
+
+    fn create_stream(&self) -> Result<Stream> {
+        // SAFETY: the result has the parameter's type.
+        self.device
+            .enter_beside_capture(|| unsafe { query!(hipStreamCreateWithFlags(hipStreamNonBlocking)).map(Stream) })
+    }
+
+    unsafe fn destroy_stream(&self, stream: Stream) {
+        // SAFETY: the caller gives up the stream.
+        let _ = self.device.enter_beside_capture(|| unsafe { call!(hipStreamDestroy(stream.0)) });
     }
 
     unsafe fn synchronize(&self, stream: Stream) -> Result<()> {
@@ -297,5 +317,13 @@ unsafe impl Driver for Hip {
                 null_mut()
             ))
         })
+    }
+
+    fn blas_library(&self) -> Result<&'static BlasLibrary> {
+        hipblas::library(&runtime()?.folder)
+    }
+
+    fn enter<T>(&self, body: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.device.enter_beside_capture(body)
     }
 }

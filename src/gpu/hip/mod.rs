@@ -2,6 +2,7 @@
 
 mod api;
 mod driver;
+mod hipblas;
 mod hiprtc;
 
 pub use driver::{Hip, HipFunction};

@@ -1,27 +1,9 @@
-// Entrywise operations and reductions. The emitter has defined IS_COMPLEX and PER_THREAD.
+// Entrywise operations and reductions. The emitter has defined PER_THREAD.
 
 // The operations, named as `MapOp` and `ReduceOp` name them.
 enum Map { Fill, Copy, Scale, Axpy, Axpby, Product, Reciprocal };
 enum Reduce { Dot, SumAbs, SumSquares, MaxAbs };
 
-// An entry. Callers' arrays are aligned only as a real number is.
-template <class T, bool COMPLEX>
-struct Number {
-  T parts[COMPLEX ? 2 : 1];
-
-  SF_INLINE static Number of(T re, T im) {
-    if constexpr (COMPLEX) return {{re, im}};
-    else return {{re}};
-  }
-  SF_INLINE T re() const { return parts[0]; }
-  SF_INLINE T im() const { return COMPLEX ? parts[COMPLEX] : 0; }
-  SF_INLINE Number operator+(Number b) const { return of(re() + b.re(), im() + b.im()); }
-  SF_INLINE Number operator*(Number b) const {
-    return COMPLEX ? of(re() * b.re() - im() * b.im(), re() * b.im() + im() * b.re()) : of(re() * b.re(), 0);
-  }
-};
-
-typedef Number<real, IS_COMPLEX> scalar;
 typedef Number<double, IS_COMPLEX> wide;
 
 SF_INLINE scalar reciprocal(scalar z, real threshold) {

@@ -1,0 +1,99 @@
+//! Whether matrices share an entry. Blocks of one larger matrix interleave, so their ranges of addresses do not tell.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::placement::Placement;
+use crate::error::{Result, error};
+use crate::spec::Axis;
+
+/// The bytes of a matrix, or of a strided batch.
+#[derive(Clone, Copy)]
+pub(super) struct Footprint {
+    start: usize,
+    /// With strides in bytes.
+    axes: [Axis<1>; 4],
+}
+
+impl Footprint {
+    /// The matrices are not empty, and end within the address space.
+    pub(super) fn new(placement: &Placement, start: usize, batch: Axis<1>, size: usize) -> Self {
+        let [rows, columns, batch] =
+            [placement.axes[0], placement.axes[1], batch].map(|Axis { extent, strides: [stride] }| {
+                if extent > 1 && stride > 0 { Axis { extent, strides: [stride * size] } } else { Axis::UNIT }
+            });
+        Self { start, axes: [Axis { extent: size, strides: [1] }, rows, columns, batch] }
+    }
+
+    pub(super) fn addresses(&self) -> Range<usize> {
+        self.start..self.start + reach(&self.axes) + 1
+    }
+
+    /// Counting from the other's last byte backwards, a shared byte is a way to make up the distance from strides.
+    pub(super) fn meets(&self, other: &Self) -> bool {
+        let (ours, theirs) = (self.addresses(), other.addresses());
+        if ours.end <= theirs.start || theirs.end <= ours.start {
+            return false;
+        }
+        let mut steps: SmallVec<[Axis<1>; 8]> =
+            self.axes.into_iter().chain(other.axes).filter(|axis| axis.extent > 1).collect();
+        steps.sort_unstable_by_key(|axis| axis.strides);
+        steps.dedup_by(|next, last| {
+            // Steps of a multiple that the smaller ones can bridge just extend those.
+            let ([large], [small]) = (next.strides, last.strides);
+            let extends = large % small == 0 && large / small <= last.extent;
+            last.extent += if extends { (next.extent - 1) * (large / small) } else { 0 };
+            extends
+        });
+        can_cover(&steps, theirs.end - 1 - ours.start)
+    }
+
+    /// Its contiguous ranges.
+    fn runs(&self) -> impl ExactSizeIterator<Item = Range<usize>> + use<> {
+        let (start, axes) = (self.start, Axis::merged(self.axes, 0));
+        (0..Axis::volume(&axes[1..])).map(move |position| {
+            let first = start + Axis::offsets(&axes[1..], position)[0];
+            first..first + axes[0].extent
+        })
+    }
+}
+
+fn reach(axes: &[Axis<1>]) -> usize {
+    axes.iter().map(|axis| (axis.extent - 1) * axis.strides[0]).sum()
+}
+
+fn can_cover(steps: &[Axis<1>], distance: usize) -> bool {
+    let Some((&Axis { extent, strides: [stride] }, smaller)) = steps.split_last() else { return distance == 0 };
+    let counts = distance.saturating_sub(reach(smaller)).div_ceil(stride)..extent.min(distance / stride + 1);
+    counts.into_iter().any(|count| can_cover(smaller, distance - count * stride))
+}
+
+/// The bytes of a list of matrices, as sorted ranges, each with its product's number.
+pub(super) struct Listed(Vec<(Range<usize>, usize)>);
+
+impl Listed {
+    pub(super) fn new(footprints: impl ExactSizeIterator<Item = Footprint> + Clone) -> Result<Self> {
+        let each = footprints.clone().next().map_or(0, |first| first.runs().len());
+        let mut runs = Vec::new();
+        runs.try_reserve_exact(footprints.len().saturating_mul(each)).map_err(|_| {
+            error!(OutOfMemory, "cannot allocate the host memory to check {} matrices", footprints.len())
+        })?;
+        runs.extend(footprints.enumerate().flat_map(|(product, own)| own.runs().map(move |run| (run, product))));
+        runs.sort_unstable_by_key(|(run, _)| run.start);
+        Ok(Self(runs))
+    }
+
+    /// Two products that share a byte.
+    pub(super) fn clash(&self) -> Option<[usize; 2]> {
+        self.0.windows(2).find(|pair| pair[1].0.start < pair[0].0.end).map(|pair| [pair[0].1, pair[1].1])
+    }
+
+    /// A product that shares a byte with the matrix. There is no clash.
+    pub(super) fn meets(&self, other: &Footprint) -> Option<usize> {
+        other.runs().find_map(|run| {
+            let (next, product) = self.0.get(self.0.partition_point(|(own, _)| own.end <= run.start))?;
+            (next.start < run.end).then_some(*product)
+        })
+    }
+}

@@ -1,0 +1,238 @@
+//! A planned contraction: its checks, its leases and its workspace.
+
+use std::ptr::null;
+
+use num_complex::Complex64;
+use parking_lot::Mutex;
+
+use super::blocks::{Blocks, Sizes};
+use super::expression::{NAMES, indices};
+use super::planner::plan;
+use super::symmetric::{self, Symmetric};
+use super::{Tensor, Tiling};
+use crate::context::Context;
+use crate::error::{Result, ensure};
+use crate::log::log;
+use crate::scalar::{Scalar, ScalarType};
+use crate::spec::{Axis, Memory, Permutation};
+use crate::vector::{Access, Vector};
+
+/// How a contraction is planned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ContractionOptions {
+    /// The most bytes that the plan may take for blocks that are streamed, permuted or packed.
+    pub workspace: usize,
+    /// Declares t(ijcd) = t(jidc) and v(abcd) = v(badc) for the two inputs, whatever the order of their indices.
+    ///
+    /// Only half of each is read. The plan keeps a packed copy of the larger, which has half of its size and is not
+    /// workspace, and renews it when that tensor has changed.
+    pub pair_symmetry: bool,
+}
+
+impl ContractionOptions {
+    /// The workspace unless another is set.
+    pub const DEFAULT_WORKSPACE: usize = 1 << 30;
+}
+
+impl Default for ContractionOptions {
+    fn default() -> Self {
+        Self { workspace: Self::DEFAULT_WORKSPACE, pair_symmetry: false }
+    }
+}
+
+enum Method {
+    /// An extent is zero.
+    Empty,
+    General(Blocks),
+    Symmetric(Box<Symmetric>),
+}
+
+/// `C = alpha A B + beta C`, summed over the indices that C lacks, for any tensors like those that it was planned for.
+///
+/// ```
+/// # use sumfact::{Context, ContractionOptions, ScalarType, Tiling};
+/// let (context, i, k) = (Context::new("auto")?, Tiling::new(&[0, 1, 3])?, Tiling::new(&[0, 4, 5])?);
+/// let (a, c) = (context.tensor(ScalarType::F64, &[&i, &k])?, context.tensor(ScalarType::F64, &[&i, &i])?);
+/// a.fill_tile(&[1, 0], 2.0)?;
+/// context.contraction("ik,jk->ij", &a, &a, &c, ContractionOptions::default())?.apply(1.0, &a, &a, 0.0, &c)?;
+/// let mut tile = [0.0; 4];
+/// c.read_tile(&[1, 1], &mut tile)?;
+/// assert_eq!(tile, [16.0; 4]);
+/// # Ok::<(), sumfact::Error>(())
+/// ```
+pub struct Contraction {
+    context: Context,
+    scalar: ScalarType,
+    /// What A, B and C must be like.
+    models: [(Vec<Tiling>, Memory); 3],
+    /// Locked for a call, which the workspace serves alone.
+    method: Mutex<Method>,
+    workspace: Vector,
+}
+
+impl Context {
+    /// Plans a contraction such as `ijcd,abcd->ijab`, and allocates its workspace. The tensors' values play no part.
+    pub fn contraction(
+        &self,
+        expression: &str,
+        a: &Tensor,
+        b: &Tensor,
+        c: &Tensor,
+        options: ContractionOptions,
+    ) -> Result<Contraction> {
+        let (tensors, scalar) = ([a, b, c], c.values.scalar());
+        tensors.iter().zip(NAMES).try_for_each(|(tensor, name)| tensor.values.check_operand(self, scalar, 0, name))?;
+        let checked = indices(expression, tensors).and_then(|indices| {
+            if options.pair_symmetry { symmetric::check(&indices).map(|()| indices) } else { Ok(indices) }
+        });
+        let mut indices = checked.map_err(|error| error.about(&format!("{expression:?}")))?;
+        let method = if indices.iter().any(|index| index.extent == 0) {
+            Method::Empty
+        } else if options.pair_symmetry {
+            Method::Symmetric(Box::new(Symmetric::new(self, &indices, tensors, options.workspace)?))
+        } else {
+            indices.retain(|index| index.extent > 1);
+            let is_streamed = tensors.map(|tensor| tensor.memory != self.memory());
+            Method::General(plan(scalar, &indices, is_streamed, self.memory(), options.workspace)?)
+        };
+        let bytes = method.blocks().map_or(0, |blocks| blocks.buffers().1);
+        let workspace = self.vector(scalar, bytes / scalar.size())?;
+        workspace.operand(Access::Write, "the workspace")?;
+        let models = tensors.map(|tensor| (tensor.tilings.clone(), tensor.memory));
+        let contraction = Contraction { context: self.clone(), scalar, models, method: method.into(), workspace };
+        log!(Info, "{expression:?}: {}", contraction.description());
+        Ok(contraction)
+    }
+}
+
+impl Method {
+    fn blocks(&self) -> Option<&Blocks> {
+        match self {
+            Self::Empty => None,
+            Self::General(blocks) => Some(blocks),
+            Self::Symmetric(symmetric) => Some(&symmetric.blocks),
+        }
+    }
+
+    /// The bytes of packed rows, and those of the packed copy that is kept.
+    fn packed_bytes(&self) -> [usize; 2] {
+        if let Self::Symmetric(symmetric) = self { symmetric.bytes() } else { [0; 2] }
+    }
+}
+
+impl Contraction {
+    /// The bytes of workspace that the plan holds, which are within its budget.
+    pub fn workspace_bytes(&self) -> usize {
+        self.workspace.len() * self.scalar.size() + self.method.lock().packed_bytes()[0]
+    }
+
+    /// The plan, for people to read: its products, and what it streams, permutes and packs.
+    pub fn description(&self) -> String {
+        let (workspace, method) = (self.workspace_bytes(), self.method.lock());
+        let Some(blocks) = method.blocks() else { return "no products".to_owned() };
+        let (loops, cuts) = (blocks.loops(&blocks.sizes), blocks.indices.iter().zip(&blocks.sizes));
+        let calls =
+            cuts.map(|(index, &size)| index.extent.div_ceil(size) as u128).product::<u128>() * loops.calls() as u128;
+        let [m, n, k, count] = loops.product.map(|axis| axis.extent);
+        let (order, packing) = match &*method {
+            Method::Symmetric(own) => (
+                own.inputs,
+                format!(
+                    "; twice for each set of packed pairs, keeping {} bytes of {}",
+                    own.bytes()[1],
+                    NAMES[own.inputs[1]]
+                ),
+            ),
+            _ => ([0, 1], String::new()),
+        };
+        let [streams, permutes] = [blocks.is_streamed, blocks.is_permuted].map(|flags| {
+            let names: Vec<&str> =
+                [order[0], order[1], 2].into_iter().zip(flags).filter(|own| own.1).map(|own| NAMES[own.0]).collect();
+            if names.is_empty() { "nothing".to_owned() } else { names.join(" and ") }
+        });
+        format!(
+            "{calls} x {count} products of {m} x {n} x {k}{packing}; streams {streams}; permutes {permutes}; {workspace} bytes of workspace"
+        )
+    }
+
+    /// Runs the contraction. If a GPU streams a tensor from the host, the call waits for its work.
+    pub fn apply(&self, alpha: impl Scalar, a: &Tensor, b: &Tensor, beta: impl Scalar, c: &Tensor) -> Result<()> {
+        self.run([a, b, c], [alpha.widen(), beta.widen()])
+    }
+
+    fn check(&self, tensors: [&Tensor; 3]) -> Result<()> {
+        let c = &tensors[2].values;
+        for ((tensor, (tilings, memory)), name) in tensors.into_iter().zip(&self.models).zip(NAMES) {
+            tensor.values.check_operand(&self.context, self.scalar, 0, name)?;
+            let rank = tensor.tilings.len();
+            ensure!(
+                rank == tilings.len(),
+                InvalidArgument,
+                "{name} has rank {rank}; the plan is for rank {}",
+                tilings.len()
+            );
+            for (index, (ours, theirs)) in tilings.iter().zip(&tensor.tilings).enumerate() {
+                ensure!(
+                    ours == theirs,
+                    InvalidArgument,
+                    "index {index} of {name} is tiled {:?}; the plan is for {:?}",
+                    theirs.boundaries(),
+                    ours.boundaries()
+                );
+            }
+            ensure!(
+                tensor.memory == *memory,
+                InvalidArgument,
+                "{name} is in {} memory; the plan is for {memory} memory",
+                tensor.memory
+            );
+            if name != "C" {
+                c.check_disjoint(c.len(), &tensor.values, tensor.values.len())
+                    .map_err(|error| error.about(&format!("C overlaps {name}")))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn run(&self, tensors: [&Tensor; 3], coefficients: [Complex64; 2]) -> Result<()> {
+        self.check(tensors)?;
+        self.scalar.check_coefficients(coefficients)?;
+        let (coefficients @ [alpha, beta], c) =
+            (coefficients.map(|value| self.scalar.round_complex(value)), tensors[2]);
+        let mut method = self.method.lock();
+        let lease =
+            |index: usize, access| tensors[index].values.operand_in(tensors[index].memory, access, NAMES[index]);
+        let has_products = alpha != Complex64::ZERO && method.blocks().is_some();
+        if c.values.is_empty() || (!has_products && beta == Complex64::ONE) {
+            return Ok(());
+        }
+        let inputs = if has_products { Some([lease(0, Access::Read)?, lease(1, Access::Read)?]) } else { None };
+        let (output, workspace) = (
+            lease(2, Access::of_output(beta != Complex64::ZERO))?,
+            self.workspace.operand(Access::Write, "the workspace")?,
+        );
+        let arrays = inputs.as_ref().map(|[a, b]| [a.pointer(), b.pointer(), output.pointer()]);
+        // SAFETY: the tensors are like those of the plan, and leased where it expects them. C is apart from the others.
+        unsafe {
+            match (&mut *method, arrays) {
+                (Method::General(blocks), Some(arrays)) => {
+                    let extents: Sizes = blocks.indices.iter().map(|index| index.extent).collect();
+                    blocks.run(&self.context, &extents, arrays, workspace.pointer(), coefficients)?;
+                }
+                (Method::Symmetric(symmetric), Some(arrays)) => {
+                    symmetric.run(tensors, arrays, workspace.pointer(), coefficients)?
+                }
+                _ => {
+                    let zeros = Permutation::copy(
+                        self.scalar,
+                        [Axis { extent: c.values.len(), strides: [0, 1] }],
+                        null(),
+                        output.pointer(),
+                    );
+                    self.context.backend_in(c.memory)?.permute(&Permutation { beta, ..zeros })?;
+                }
+            }
+        }
+        output.finish()
+    }
+}

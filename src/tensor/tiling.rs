@@ -1,0 +1,70 @@
+//! How one index is cut into tiles.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::error::{Result, ensure};
+use crate::host_buffer::zeroed;
+
+/// The boundaries of an index's tiles. Clones share them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Tiling(Arc<[usize]>);
+
+impl Tiling {
+    /// Takes each tile's start and then the extent, such as `[0, 2, 10, 18]`.
+    pub fn new(boundaries: &[usize]) -> Result<Self> {
+        ensure!(
+            boundaries.first() == Some(&0),
+            InvalidArgument,
+            "a tiling's boundaries start with {:?}; expected 0",
+            &boundaries[..boundaries.len().min(1)]
+        );
+        for (index, pair) in boundaries.windows(2).enumerate() {
+            ensure!(
+                pair[0] < pair[1],
+                InvalidArgument,
+                "boundary {} of a tiling is {}; expected more than {}",
+                index + 1,
+                pair[1],
+                pair[0]
+            );
+        }
+        Ok(Self(boundaries.into()))
+    }
+
+    /// Cuts an extent into tiles whose sizes differ by one at most.
+    pub fn even(extent: usize, tiles: usize) -> Result<Self> {
+        ensure!(
+            (extent.min(1)..=extent).contains(&tiles),
+            InvalidArgument,
+            "tiles is {tiles}; expected {} to the extent, {extent}",
+            extent.min(1)
+        );
+        let mut boundaries = zeroed(tiles.saturating_add(1))?;
+        (1..=tiles).for_each(|tile| boundaries[tile] = extent / tiles * tile + tile.min(extent % tiles));
+        Self::new(&boundaries)
+    }
+
+    /// Each tile's start, and then the extent.
+    pub fn boundaries(&self) -> &[usize] {
+        &self.0
+    }
+
+    /// The values that the index takes.
+    pub fn extent(&self) -> usize {
+        self.0[self.tiles()]
+    }
+
+    /// The number of tiles.
+    pub fn tiles(&self) -> usize {
+        self.0.len() - 1
+    }
+
+    /// The index's values in one tile.
+    ///
+    /// # Panics
+    /// If there is no such tile.
+    pub fn range(&self, tile: usize) -> Range<usize> {
+        self.0[tile]..self.0[tile + 1]
+    }
+}
