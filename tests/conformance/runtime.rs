@@ -20,6 +20,7 @@ use crate::emulated::{Checking, Emulated, H100};
 use crate::emulator::{Counts, Limits, Machine};
 use crate::operator::helmholtz;
 use crate::problem::{Case, Field, Oriented};
+use crate::tensors;
 
 crate::suite!(&Arc<Machine>:
     values_move_only_when_needed,
@@ -28,6 +29,8 @@ crate::suite!(&Arc<Machine>:
     warm_assembly_copies_nothing_and_needs_no_scratch,
     a_moving_mesh_compiles_nothing,
     similar_numbers_of_points_share_a_kernel,
+    warm_algebra_only_launches,
+    a_tensor_too_large_for_the_device_is_streamed,
     nothing_is_left_on_the_device,
     exhausted_memory_loses_nothing,
     host_pointers_never_reach_a_kernel,
@@ -169,6 +172,37 @@ fn similar_numbers_of_points_share_a_kernel(machine: &Arc<Machine>) {
         count.load(Ordering::Relaxed)
     });
     assert_eq!(compiled, [compiled[0]; 3]);
+}
+
+fn warm_algebra_only_launches(machine: &Arc<Machine>) {
+    let context = Emulated::context(machine, Checking, None);
+    let mut case = tensors::Case::new(F64, "icjd,abcd->iajb", &[("ij", &[0, 2]), ("abcd", &[0, 1, 4])]);
+    let all @ [t, v, r] = &case.tensors(&context);
+    let plain = case.plan(&context, all);
+    case.options.pair_symmetry = true;
+    let (paired, shape) = (case.plan(&context, all), sumfact::GemmShape::new(2, 2, 120));
+    let batch = context.gemm_batch(F64, shape, [2, 120, 2], [&[0, 3], &[5, 1], &[4, 0]]).unwrap();
+    let calls = || {
+        [&plain, &paired].into_iter().for_each(|plan| plan.apply(1.0, t, v, 1.0, r).unwrap());
+        batch.apply(1.0, 0.0, Some([v.vector(), v.vector(), r.vector()])).unwrap();
+        machine.counts()
+    };
+    assert_eq!(calls(), calls());
+}
+
+fn a_tensor_too_large_for_the_device_is_streamed(_: &Arc<Machine>) {
+    let machine = Arc::new(Machine::new(Limits { memory_bytes: 60_000, ..H100 }));
+    let context = Emulated::context(&machine, Checking, None);
+    let mut case = tensors::Case::new(F64, "ijcd,abcd->ijab", &[("ij", &[0, 2]), ("abcd", &[0, 3, 10])]);
+    case.options.workspace = 30_000;
+    let [o, u] = ['i', 'a'].map(|letter| &case.tilings[&letter]);
+    let all = [[o, o, u, u], [u; 4], [o, o, u, u]].map(|tilings| context.tensor(F64, &tilings).unwrap());
+    assert_eq!(all.each_ref().map(|tensor| tensor.memory()), [Memory::Device, Memory::Host, Memory::Device]);
+    let plan = case.plan(&context, &all);
+    case.verify(&plan, &all, 1, 0);
+    assert_eq!(machine.bytes_in_use(), 2 * 3200 + 2 * 4 * 49 * 8 + plan.workspace_bytes());
+    drop((plan, all));
+    assert_eq!(machine.bytes_in_use(), 0);
 }
 
 fn nothing_is_left_on_the_device(machine: &Arc<Machine>) {

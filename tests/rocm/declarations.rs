@@ -51,7 +51,12 @@ impl Declarations {
                     self.constants.extend(number(&item.expr).map(|value| (item.ident.to_string(), value)))
                 }
                 Item::Type(item) => _ = self.aliases.insert(item.ident.to_string(), *item.ty),
-                Item::Enum(item) => _ = self.aliases.insert(item.ident.to_string(), syn::parse_quote!(c_uint)),
+                Item::Enum(item) => {
+                    let value =
+                        |own: &syn::Variant| Some((own.ident.to_string(), number(&own.discriminant.as_ref()?.1)?));
+                    self.constants.extend(item.variants.iter().filter_map(value));
+                    self.aliases.insert(item.ident.to_string(), syn::parse_quote!(c_uint));
+                }
                 Item::Struct(item) => {
                     let fields = item.fields.into_iter().filter_map(|field| Some((field.ident?.to_string(), field.ty)));
                     self.structs.insert(item.ident.to_string(), fields.collect());
@@ -110,7 +115,9 @@ impl Declarations {
             "c_void" => ("void".to_owned(), Layout::new::<()>()),
             "c_char" | "u8" => ("byte".to_owned(), Layout::new::<u8>()),
             "c_int" | "c_uint" | "u32" => ("int32".to_owned(), Layout::new::<u32>()),
-            "usize" | "u64" => ("int64".to_owned(), Layout::new::<u64>()),
+            "f32" => ("float".to_owned(), Layout::new::<f32>()),
+            "f64" => ("double".to_owned(), Layout::new::<f64>()),
+            "usize" | "u64" | "i64" | "c_longlong" => ("int64".to_owned(), Layout::new::<u64>()),
             alias if self.aliases.contains_key(alias) => self.describe(&self.aliases[alias]),
             _ => match self.fields(&name).1 {
                 layout if layout.size() == 0 => ("void".to_owned(), layout),
@@ -187,6 +194,34 @@ fn they_match_hip_sys_where_it_has_the_function() {
     assert!(shared.len() > 15, "{shared:?}");
     for name in shared {
         assert_eq!(ours.signature(name), theirs.signature(name), "{name}");
+    }
+}
+
+/// One of our declarations serves every scalar type, so what a pointer points to is left out.
+#[test]
+fn those_of_hipblas_match_hipblas_sys() {
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/gpu");
+    let (mut ours, mut theirs) = (
+        Declarations::of(&source.join("blas/vendor.rs")),
+        Declarations::of(&published("hipblas-sys").join("bindings.rs")),
+    );
+    ours.read(&source.join("hip/hipblas.rs"), "");
+    theirs.aliases.insert("hipStream_t".to_owned(), syn::parse_quote!(*mut c_void));
+    assert_eq!((ours.functions.len(), ours.constants.len()), (9, 6));
+    ours.constants.iter().for_each(|(name, value)| assert_eq!(theirs.constants.get(name), Some(value), "{name}"));
+    assert_eq!(theirs.constants["HIPBLAS_ATOMICS_NOT_ALLOWED"], 0);
+    let loosely = |types: Vec<String>| {
+        types.into_iter().map(|ty| if ty.starts_with('*') { "*".to_owned() } else { ty }).collect::<Vec<_>>()
+    };
+    for name in ours.functions.keys() {
+        let starts = match name.as_bytes()[0] {
+            b'g' => &["S", "D", "C", "Z"][..],
+            b'r' => &["Ssy", "Dsy", "Csy", "Zsy", "Che", "Zhe"],
+            _ => &[""],
+        };
+        for full in starts.iter().map(|start| format!("hipblas{start}{name}")) {
+            assert_eq!(loosely(ours.signature(name)), loosely(theirs.signature(&full)), "{full}");
+        }
     }
 }
 

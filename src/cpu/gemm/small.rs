@@ -2,6 +2,7 @@
 
 use std::mem::MaybeUninit;
 use std::ops::Range;
+use std::ptr::null;
 
 use bytemuck::{Pod, Zeroable};
 use num_complex::{Complex32, Complex64};
@@ -9,9 +10,8 @@ use pulp::Simd;
 
 use super::product::{View, coefficients};
 use crate::cpu::simd::{Isa, prefetch, vectorized};
-use crate::host_buffer::CACHE_LINE;
 use crate::scalar::{Scalar, conjugate};
-use crate::spec::Products;
+use crate::spec::{MatrixView, Products};
 
 const MAX_SIDE: usize = 32;
 const MAX_ENTRIES: usize = MAX_SIDE * MAX_SIDE;
@@ -64,18 +64,16 @@ pub(super) fn suits(products: &Products) -> bool {
 /// # Safety
 /// As for [`Backend::multiply`](crate::backend::Backend::multiply), with products that [`suits`] accepts.
 pub(super) unsafe fn multiply<S: Isa, T: Entry>(simd: S, products: &Products, range: Range<usize>) {
-    macro_rules! blocks {
-        ($vectors:literal) => {
+    macro_rules! widest {
+        ($vectors:literal: $($columns:literal)*) => {{
             // The widest block among those that compute the fewest columns twice.
-            match products.n.div_ceil(products.n.div_ceil(4)) {
-                1 => run::<S, T, $vectors, 1>,
-                2 => run::<S, T, $vectors, 2>,
-                3 => run::<S, T, $vectors, 3>,
-                _ => run::<S, T, $vectors, 4>,
-            }
-        };
+            let even = products.n.div_ceil(products.n.div_ceil([$($columns),*].into_iter().max().unwrap_or(1)));
+            let choices: &[(usize, unsafe fn(S, &Products, Range<usize>))] = &[$(($columns, run::<S, T, $vectors, $columns>)),*];
+            choices.iter().find(|choice| choice.0 >= even).expect("the widest is wide enough").1
+        }};
     }
-    let run = if products.m * size_of::<T>() <= size_of::<T::Vector<S>>() { blocks!(1) } else { blocks!(2) };
+    let is_short = products.m * size_of::<T>() <= size_of::<T::Vector<S>>();
+    let run = if is_short { widest!(1: 1 2 3 4 6 8) } else { widest!(2: 1 3 4 5) };
     // SAFETY: the caller's promise.
     unsafe { run(simd, products, range) }
 }
@@ -89,50 +87,90 @@ unsafe fn run<S: Isa, T: Entry, const VECTORS: usize, const COLUMNS: usize>(
         simd,
         #[inline(always)]
         move || {
-            let products = &{ *products };
-            let &Products { m, n, k, matrices: [ref left, ref right, ref result], .. } = products;
-            let width = size_of::<T::Vector<S>>() / size_of::<T>();
-            // The sum of a conj(b) is the conjugate of the sum of conj(a) b, so B is always read as it is.
-            let flips_a = left.is_conjugated != right.is_conjugated;
-            let packs = flips_a || (left.strides[0] != 1 && m > 1);
-            let mut packed = [MaybeUninit::<T>::uninit(); MAX_ENTRIES];
-            let ahead = LEAD.div_ceil(m * n.max(k) * size_of::<T>());
-            let sizes = [m * k, k * n, m * n].map(|entries| entries * size_of::<T>());
-            for index in range.clone() {
-                // SAFETY: the products are in the batch, and the blocks in their matrices.
-                unsafe {
-                    let (mut a, b, c) = (View::<T>::of(left, index), View::of(right, index), View::of(result, index));
-                    let [alpha, beta] = coefficients::<T>(products, index);
-                    let k = if alpha.is_zero() { 0 } else { k };
-                    if index + ahead < range.end {
-                        for (matrix, bytes) in products.matrices.iter().zip(sizes) {
-                            let start = View::<T>::of(matrix, index + ahead).start.cast::<u8>();
-                            (0..bytes.div_ceil(CACHE_LINE))
-                                .for_each(|line| prefetch(start.wrapping_add(line * CACHE_LINE)));
-                        }
-                    }
-                    if packs {
-                        let copy = View { start: packed.as_mut_ptr().cast::<T>(), strides: [1, m], ..a };
-                        for l in 0..k {
-                            for i in 0..m {
-                                *copy.at(i, l) = if flips_a { conjugate(*a.at(i, l)) } else { *a.at(i, l) };
-                            }
-                        }
-                        a = copy;
-                    }
-                    let (mut column, rows) = (0, VECTORS * width);
-                    while column < n {
-                        let mut row = 0;
-                        while row < m {
-                            block::<S, T, VECTORS, COLUMNS>(simd, [a, b, c], [row, column], [m, n, k], [alpha, beta]);
-                            row += rows;
-                        }
-                        column += COLUMNS;
-                    }
+            let &Products { m, n, matrices, each, .. } = products;
+            let is_plain = each[1].is_null() && matrices.iter().all(|own| own.offsets.is_null() && !own.is_conjugated);
+            let is_one_block = m * size_of::<T>() <= VECTORS * size_of::<T::Vector<S>>() && n <= COLUMNS;
+            // SAFETY: the caller's promise.
+            unsafe {
+                if !(is_plain && is_one_block && matrices[0].strides[0] == 1) {
+                    return each_product::<S, T, VECTORS, COLUMNS, false>(simd, &{ *products }, range);
                 }
+                // Told what is known, the compiler leaves the tiniest products no more than their arithmetic.
+                let plain = |own: MatrixView| MatrixView::new(own.start, own.strides, own.batch_stride);
+                let matrices = [plain(matrices[0]), plain(matrices[1]), plain(matrices[2])];
+                each_product::<S, T, VECTORS, COLUMNS, true>(
+                    simd,
+                    &Products { matrices, each: [null(); 2], ..*products },
+                    range,
+                )
             }
         },
     )
+}
+
+/// Fetches a later product's matrices a little at a time, since a core drops prefetches that come too fast.
+struct Fetcher {
+    cursors: [*const u8; 3],
+    steps: [usize; 3],
+}
+
+impl Fetcher {
+    #[inline(always)]
+    fn step(&mut self) {
+        for (cursor, step) in self.cursors.iter_mut().zip(self.steps) {
+            prefetch(*cursor);
+            *cursor = cursor.wrapping_add(step);
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn each_product<S: Isa, T: Entry, const VECTORS: usize, const COLUMNS: usize, const IS_ONE_BLOCK: bool>(
+    simd: S,
+    products: &Products,
+    range: Range<usize>,
+) {
+    let &Products { m, n, k, matrices: [ref left, ref right, ref result], .. } = products;
+    let rows = VECTORS * size_of::<T::Vector<S>>() / size_of::<T>();
+    let blocks = if IS_ONE_BLOCK { [1, 1] } else { [m.div_ceil(rows), n.div_ceil(COLUMNS)] };
+    // The sum of a conj(b) is the conjugate of the sum of conj(a) b, so B is always read as it is.
+    let flips_a = left.is_conjugated != right.is_conjugated;
+    let packs = !IS_ONE_BLOCK && (flips_a || (left.strides[0] != 1 && m > 1));
+    let mut packed = [MaybeUninit::<T>::uninit(); MAX_ENTRIES];
+    let ahead = LEAD.div_ceil(m * n.max(k) * size_of::<T>());
+    let steps =
+        [m * k, k * n, m * n].map(|entries| (entries * size_of::<T>()).div_ceil(blocks[0] * blocks[1] * k.max(1)));
+    for index in range {
+        // SAFETY: the products are in the batch, and the blocks in their matrices.
+        unsafe {
+            let (mut a, b, c) = (View::<T>::of(left, index), View::of(right, index), View::of(result, index));
+            let [alpha, beta] = coefficients::<T>(products, index);
+            let k = if alpha.is_zero() { 0 } else { k };
+            let later = if IS_ONE_BLOCK { index + ahead } else { (index + ahead).min(products.count - 1) };
+            let start = |matrix| View::<T>::of(matrix, later).start.cast_const().cast();
+            let mut fetcher = Fetcher { cursors: [start(left), start(right), start(result)], steps };
+            if packs {
+                let copy = View { start: packed.as_mut_ptr().cast::<T>(), strides: [1, m], ..a };
+                for l in 0..k {
+                    for i in 0..m {
+                        *copy.at(i, l) = if flips_a { conjugate(*a.at(i, l)) } else { *a.at(i, l) };
+                    }
+                }
+                a = copy;
+            }
+            for column in 0..blocks[1] {
+                for row in 0..blocks[0] {
+                    let (origin, sizes, fetcher) = ([row * rows, column * COLUMNS], [m, n, k], &mut fetcher);
+                    match !IS_ONE_BLOCK && VECTORS > 1 && m - origin[0] <= rows / VECTORS {
+                        true => block::<S, T, 1, COLUMNS>(simd, [a, b, c], origin, sizes, [alpha, beta], fetcher),
+                        false => {
+                            block::<S, T, VECTORS, COLUMNS>(simd, [a, b, c], origin, sizes, [alpha, beta], fetcher)
+                        }
+                    }
+                }
+            }
+        }
+    }
 }
 
 /// Columns past the edge repeat the last one, and are not stored.
@@ -144,6 +182,7 @@ unsafe fn block<S: Isa, T: Entry, const VECTORS: usize, const COLUMNS: usize>(
     [row, column]: [usize; 2],
     [m, n, k]: [usize; 3],
     [alpha, beta]: [T; 2],
+    fetcher: &mut Fetcher,
 ) {
     let (zero, width) = (T::Vector::<S>::zeroed(), size_of::<T::Vector<S>>() / size_of::<T>());
     let (mut sums, mut bytes, mut columns) = ([[zero; VECTORS]; COLUMNS], [0; VECTORS], [b.start; COLUMNS]);
@@ -158,6 +197,7 @@ unsafe fn block<S: Isa, T: Entry, const VECTORS: usize, const COLUMNS: usize>(
     // SAFETY: the columns of A and C are contiguous, and only their bytes are touched.
     unsafe {
         for l in 0..k {
+            fetcher.step();
             let mut left = [zero; VECTORS];
             for v in 0..VECTORS {
                 left[v] = simd.load_first(part(a, v, l), bytes[v]);
