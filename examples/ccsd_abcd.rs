@@ -32,7 +32,7 @@ struct Options {
     #[arg(long)]
     stream: bool,
     /// The budget for the workspace, in bytes
-    #[arg(long, default_value_t = ContractionOptions::DEFAULT_WORKSPACE)]
+    #[arg(long, default_value_t = ContractionOptions::default().workspace)]
     workspace: usize,
 }
 
@@ -106,8 +106,8 @@ fn is_right<T: Scalar>(options: &Options) -> Result<bool> {
                 .zip(values)
                 .for_each(|([i, j, a, b], value)| errors[i * occupied + j] -= value.widen() * x[a * virtuals + b]);
         }
-        // Each sum has the fourth power of the virtuals in terms, of random signs.
-        let error = errors.iter().map(|error| error.norm()).max_by(f64::total_cmp).unwrap_or(0.0)
+        // With its sign cleared, a NaN is the largest. Each sum has the fourth power of the virtuals in terms, of random signs.
+        let error = errors.iter().map(|error| error.norm().abs()).max_by(f64::total_cmp).unwrap_or(0.0)
             / virtuals.max(1).pow(2) as f64;
         is_right &= error < 8.0 * T::TYPE.epsilon() * (virtuals + 1) as f64;
         let operations =

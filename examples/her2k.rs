@@ -51,10 +51,11 @@ fn is_right(options: &Options) -> Result<bool> {
         let entry = &mut expected[offset + i + leading * j];
         *entry = product(i, j) + product(j, i).conj() + beta * if i == j { entry.re.into() } else { *entry };
     }
+    // With its sign cleared, a NaN is the largest.
     let error = result
         .iter()
         .zip(&expected)
-        .map(|(value, expected)| (value - expected).norm())
+        .map(|(value, expected)| (value - expected).norm().abs())
         .max_by(f64::total_cmp)
         .unwrap_or(0.0);
     println!("the largest error, the other triangle and the padding included, is {error:.1e}");

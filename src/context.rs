@@ -100,6 +100,10 @@ impl Context {
         &*self.0.backend
     }
 
+    pub(crate) fn is_capturing(&self) -> bool {
+        self.0.backend.device().is_some_and(Device::is_capturing)
+    }
+
     /// What moves entries about within that memory.
     pub(crate) fn backend_in(&self, memory: Memory) -> Result<&dyn Backend> {
         Ok(if memory == self.memory() {

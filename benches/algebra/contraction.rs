@@ -65,8 +65,7 @@ fn measure<T: Scalar>(bench: &Bench, kind: &str, expression: &str, tilings: &[Ti
         sizes: [volume(words[1]) / k, volume(words[0]) / k, k],
         count: 1,
     };
-    let upload =
-        || Ok(array_of::<T>(b.vector(), Memory::Host).map(drop).and_then(|()| Ok(b.vector().sync(memory)?))?);
+    let upload = || array_of::<T>(b.vector(), Memory::Host).and_then(|_| Ok(b.vector().sync(memory)?));
     let link = if kind == "streamed" { time(3, 0.0, &upload, &|| Ok(context.synchronize()?))? } else { 0.0 };
     b.vector().sync(memory)?;
     let on_device =

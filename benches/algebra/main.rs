@@ -101,6 +101,7 @@ const SUITES: [(&str, [&str; 2]); 8] = [
 const BATCHED: &str = "*:gemm:NN:2x2x2x0 *:gemm:NN:3x3x3x0 *:gemm:NN:4x4x4x0 *:gemm:NN:5x5x5x0 *:gemm:NN:6x6x6x0 \
     *:gemm:NN:8x8x8x0 *:gemm:NN:10x10x10x0 *:gemm:NN:13x13x13x0 *:gemm:NN:16x16x16x0";
 
+/// What is timed side by side.
 pub struct Bench {
     context: Context,
     /// The same device without the vendor's library.
@@ -178,7 +179,7 @@ fn main() -> Outcome {
                     .or_default()
                     .push([share, gain]);
                 let times = [0, 1, 2, 3]
-                    .map(|index| seconds.get(index).map_or(String::new(), |own| format!("{:.1}", 1e6 * own)));
+                    .map(|index| seconds.get(index).map_or(String::new(), |own| format!("{:.2}", 1e6 * own)));
                 report.row(
                     &[
                         &[case][..],

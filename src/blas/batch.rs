@@ -104,6 +104,13 @@ impl GemmBatch {
         let (context, bits) = (context.clone(), lists.iter().flatten().fold(0, |bits, offset| bits | offset));
         let batch =
             Self { context, scalar, placements, lists, table, bits, spans, has_addresses, cleared: Mutex::default() };
+        let mut starts = batch.lists[2].clone();
+        starts.sort_unstable();
+        // Only matrices that interleave need their columns compared.
+        let span = placements[2].end(0, Axis::UNIT)? * scalar.size();
+        if starts.windows(2).all(|pair| pair[1] - pair[0] >= span) {
+            return Ok(batch);
+        }
         match Listed::new(batch.footprints(2, 0))?.clash() {
             Some([first, second]) => Err(error!(Overlap, "C of product {first} overlaps C of product {second}")),
             None => Ok(batch),

@@ -46,7 +46,13 @@ impl Footprint {
             last.extent += if extends { (next.extent - 1) * (large / small) } else { 0 };
             extends
         });
-        can_cover(&steps, theirs.end - 1 - ours.start)
+        let distance = theirs.end - 1 - ours.start;
+        // Matrices on alternate entries would otherwise be searched in full.
+        let is_missed = (0..steps.len()).any(|split| {
+            let divisor = steps[split..].iter().fold(0, |divisor, axis| num_integer::gcd(divisor, axis.strides[0]));
+            distance % divisor > reach(&steps[..split])
+        });
+        !is_missed && can_cover(&steps, distance)
     }
 
     /// Its contiguous ranges.

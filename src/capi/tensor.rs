@@ -41,7 +41,7 @@ pub struct sumfact_tiling {
 pub const SUMFACT_ON_HOST: u32 = 2048;
 
 /// Flag: a contraction's inputs have t(ijcd) = t(jidc) and v(abcd) = v(badc). Only half of each is read. The plan
-/// keeps a packed copy of the larger, which has half of its size and is not workspace, and renews it after a change.
+/// keeps a packed copy of the larger, which has about half of its size and is not workspace, and renews it after a change.
 pub const SUMFACT_PAIR_SYMMETRY: u32 = 4096;
 
 /// A budget for a contraction's workspace that suits most.

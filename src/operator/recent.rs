@@ -25,7 +25,7 @@ impl<K: PartialEq, V, const KEPT: usize> Recent<K, V, KEPT> {
             Some(index) => all.remove(index),
             None => make(&key).map(|value| (key, Arc::new(value), false))?,
         };
-        let is_recorded = is_recorded || context.backend().device().is_some_and(|device| device.is_capturing());
+        let is_recorded = is_recorded || context.is_capturing();
         all.push((key, value.clone(), is_recorded));
         let mut unrecorded = (0..all.len()).rev().filter(|&index| !all[index].2);
         if let Some(oldest) = unrecorded.nth(KEPT) {

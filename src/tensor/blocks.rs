@@ -9,7 +9,7 @@ use super::expression::{Index, Role};
 use super::loops::Loops;
 use crate::backend::Link;
 use crate::context::Context;
-use crate::error::{Result, ensure, error};
+use crate::error::{Result, error};
 use crate::scalar::ScalarType;
 use crate::spec::{Axis, MAX_RANK, Memory, Permutation, Runs};
 
@@ -54,6 +54,11 @@ impl Blocks {
 
     pub(super) fn bytes(&self, tensor: usize) -> usize {
         self.places(tensor).map(|place| self.sizes[place]).product::<usize>() * self.scalar.size()
+    }
+
+    /// The buffers that a tensor has.
+    pub(super) fn copies(&self, tensor: usize) -> usize {
+        2 * usize::from(self.is_streamed[tensor]) + usize::from(self.is_permuted[tensor])
     }
 
     /// For each tensor, where its two buffers for arrivals and its one for permuting start; and where all end.
@@ -140,7 +145,6 @@ impl Blocks {
             return unsafe { walk.run(extents) };
         }
         let device = context.device("device memory")?;
-        ensure!(!device.is_capturing(), Capturing, "a tensor on the host cannot be streamed during a graph capture");
         let link =
             device.link().ok_or_else(|| error!(Unsupported, "the {} backend cannot stream", context.backend_name()))?;
         walk.link = Some(link);

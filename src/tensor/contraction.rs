@@ -6,32 +6,34 @@ use num_complex::Complex64;
 use parking_lot::Mutex;
 
 use super::blocks::{Blocks, Sizes};
-use super::expression::{NAMES, indices};
+use super::expression::{Index, NAMES, indices};
 use super::planner::plan;
 use super::symmetric::{self, Symmetric};
 use super::{Tensor, Tiling};
 use crate::context::Context;
-use crate::error::{Result, ensure};
+use crate::error::{Error, ErrorKind, Result, ensure};
 use crate::log::log;
 use crate::scalar::{Scalar, ScalarType};
 use crate::spec::{Axis, Memory, Permutation};
 use crate::vector::{Access, Vector};
 
+/// A smaller workspace than this is too slow to settle for unasked.
+const LEAST_RETRIED: usize = 1 << 20;
+
 /// How a contraction is planned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ContractionOptions {
-    /// The most bytes that the plan may take for blocks that are streamed, permuted or packed.
+    /// The most bytes that the plan may take for blocks that are streamed, permuted or packed: 1 GiB by default.
     pub workspace: usize,
     /// Declares t(ijcd) = t(jidc) and v(abcd) = v(badc) for the two inputs, whatever the order of their indices.
     ///
-    /// Only half of each is read. The plan keeps a packed copy of the larger, which has half of its size and is not
+    /// Only half of each is read. The plan keeps a packed copy of the larger, which has about half of its size and is not
     /// workspace, and renews it when that tensor has changed.
     pub pair_symmetry: bool,
 }
 
 impl ContractionOptions {
-    /// The workspace unless another is set.
-    pub const DEFAULT_WORKSPACE: usize = 1 << 30;
+    pub(crate) const DEFAULT_WORKSPACE: usize = 1 << 30;
 }
 
 impl Default for ContractionOptions {
@@ -86,18 +88,8 @@ impl Context {
             if options.pair_symmetry { symmetric::check(&indices).map(|()| indices) } else { Ok(indices) }
         });
         let mut indices = checked.map_err(|error| error.about(&format!("{expression:?}")))?;
-        let method = if indices.iter().any(|index| index.extent == 0) {
-            Method::Empty
-        } else if options.pair_symmetry {
-            Method::Symmetric(Box::new(Symmetric::new(self, &indices, tensors, options.workspace)?))
-        } else {
-            indices.retain(|index| index.extent > 1);
-            let is_streamed = tensors.map(|tensor| tensor.memory != self.memory());
-            Method::General(plan(scalar, &indices, is_streamed, self.memory(), options.workspace)?)
-        };
-        let bytes = method.blocks().map_or(0, |blocks| blocks.buffers().1);
-        let workspace = self.vector(scalar, bytes / scalar.size())?;
-        workspace.operand(Access::Write, "the workspace")?;
+        indices.retain(|index| index.extent != 1 || options.pair_symmetry);
+        let (method, workspace) = Method::within(self, &indices, tensors, options)?;
         let models = tensors.map(|tensor| (tensor.tilings.clone(), tensor.memory));
         let contraction = Contraction { context: self.clone(), scalar, models, method: method.into(), workspace };
         log!(Info, "{expression:?}: {}", contraction.description());
@@ -106,6 +98,38 @@ impl Context {
 }
 
 impl Method {
+    /// The method and its workspace. Where memory is short, less than the budget will do.
+    fn within(
+        context: &Context,
+        indices: &[Index],
+        tensors: [&Tensor; 3],
+        options: ContractionOptions,
+    ) -> Result<(Self, Vector)> {
+        let scalar = tensors[2].values.scalar();
+        let attempt = || {
+            let method = if indices.iter().any(|index| index.extent == 0) {
+                Self::Empty
+            } else if options.pair_symmetry {
+                Self::Symmetric(Box::new(Symmetric::new(context, indices, tensors, options.workspace)?))
+            } else {
+                let is_streamed = tensors.map(|tensor| tensor.memory != context.memory());
+                Self::General(plan(scalar, indices, is_streamed, context.memory(), options.workspace)?)
+            };
+            let workspace =
+                context.vector(scalar, method.blocks().map_or(0, |blocks| blocks.buffers().1) / scalar.size())?;
+            workspace.operand(Access::Write, "the workspace")?;
+            Ok((method, workspace))
+        };
+        attempt().or_else(|error: Error| {
+            let workspace = options.workspace.min(4 * ContractionOptions::DEFAULT_WORKSPACE) / 4;
+            match error.kind() == ErrorKind::OutOfMemory && workspace >= LEAST_RETRIED {
+                true => Self::within(context, indices, tensors, ContractionOptions { workspace, ..options })
+                    .map_err(|_| error),
+                false => Err(error),
+            }
+        })
+    }
+
     fn blocks(&self) -> Option<&Blocks> {
         match self {
             Self::Empty => None,
@@ -200,8 +224,7 @@ impl Contraction {
         let (coefficients @ [alpha, beta], c) =
             (coefficients.map(|value| self.scalar.round_complex(value)), tensors[2]);
         let mut method = self.method.lock();
-        let lease =
-            |index: usize, access| tensors[index].values.operand_in(tensors[index].memory, access, NAMES[index]);
+        let lease = |index: usize, access| tensors[index].lease(access, NAMES[index]);
         let has_products = alpha != Complex64::ZERO && method.blocks().is_some();
         if c.values.is_empty() || (!has_products && beta == Complex64::ONE) {
             return Ok(());

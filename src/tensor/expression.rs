@@ -58,7 +58,12 @@ pub(super) fn indices(expression: &str, tensors: [&Tensor; 3]) -> Result<Vec<Ind
     let words = words(expression)?;
     for ((word, tensor), name) in words.iter().zip(tensors).zip(NAMES) {
         let (rank, count) = (tensor.tilings.len(), word.len());
-        ensure!(count == rank, InvalidArgument, "{name} has rank {rank}, but {count} indices");
+        ensure!(
+            count == rank,
+            InvalidArgument,
+            "{name} has rank {rank}, but its indices are {:?}",
+            String::from_iter(word)
+        );
         if let Some(place) = (0..count).find(|&place| word[..place].contains(&word[place])) {
             return Err(error!(InvalidArgument, "index {:?} is in {name} twice", word[place]));
         }

@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 use std::ptr::null_mut;
 
-use super::blocks::{Blocks, Form};
+use super::blocks::{ALIGNMENT, Blocks, Form};
 use super::expression::{Index, Role};
-use crate::error::{Result, error};
+use crate::error::{Result, ensure};
 use crate::scalar::ScalarType;
 use crate::spec::{Memory, Runs};
 
@@ -25,6 +25,8 @@ const CPU: Speeds = Speeds { multiplication: 2e-11, byte: 6e-11, call: 2e-7, hal
 const LINK: [f64; 2] = [2e-11, 1e-8];
 /// What a product pays for a matrix with no contiguous side.
 const SCATTERED: f64 = 4.0;
+/// The model is rough, so permuting must promise this gain.
+const MARGIN: f64 = 1.2;
 
 impl Speeds {
     fn seconds(&self, blocks: &Blocks) -> f64 {
@@ -51,7 +53,7 @@ impl Speeds {
         let entries = [m * k, k * n, 2.0 * m * n].into_iter().zip(is_scattered);
         let bytes: f64 =
             entries.map(|(entries, is_scattered)| entries * size * if is_scattered { SCATTERED } else { 1.0 }).sum();
-        let padded: f64 = [m, n, k].map(|side| if side > 1.0 { side + self.half_side } else { 1.0 }).iter().product();
+        let padded: f64 = [m, n, k].map(|side| side + side.min(self.half_side)).iter().product();
         let slowdown = if is_scattered.contains(&true) { SCATTERED } else { 1.0 }
             * if blocks.scalar.is_complex() { 4.0 } else { 1.0 };
         let mut computing = steps
@@ -90,8 +92,9 @@ impl Speeds {
                     .find(|&place| blocks.indices[place].role == role && blocks.sizes[place] > 1)?;
                 let mut half = blocks.clone();
                 half.sizes[place] = half.sizes[place].div_ceil(2);
-                let saved = bytes - half.buffers().1;
-                (saved > 0).then(|| (self.seconds(&half), saved as f64, half))
+                let saved = |tensor| blocks.copies(tensor) as f64 * (blocks.bytes(tensor) - half.bytes(tensor)) as f64;
+                let saved: f64 = (0..3).map(saved).sum();
+                (saved > 0.0).then(|| (self.seconds(&half), saved, half))
             });
             // Where memory is short, the least loss for each byte saved comes first.
             let loss = |&(new, saved, _): &(f64, f64, Blocks)| {
@@ -105,6 +108,13 @@ impl Speeds {
     }
 }
 
+/// What is left of a budget after some bytes of the caller's, and the least that the streamed tensors take.
+pub(super) fn spare_bytes(budget: usize, taken: usize, is_streamed: [bool; 3]) -> Result<usize> {
+    let least = taken + 2 * ALIGNMENT * is_streamed.iter().filter(|&&own| own).count();
+    ensure!(budget >= least, InvalidArgument, "the workspace has {budget} bytes; this contraction needs {least}");
+    Ok(budget - least)
+}
+
 /// The quickest way within the budget, for a backend that computes in that memory. No extent is zero.
 pub(super) fn plan(
     scalar: ScalarType,
@@ -113,6 +123,7 @@ pub(super) fn plan(
     memory: Memory,
     budget: usize,
 ) -> Result<Blocks> {
+    spare_bytes(budget, 0, is_streamed)?;
     let speeds = if memory == Memory::Device { GPU } else { CPU };
     // A role's indices may follow the order of either of its tensors.
     let mut orders: Vec<Vec<Index>> = Vec::new();
@@ -131,13 +142,9 @@ pub(super) fn plan(
         let sizes = order.iter().map(|index| index.extent).collect();
         speeds.cut(Blocks { scalar, indices: order.clone(), sizes, is_streamed, is_permuted }, budget)
     });
-    let excess = |blocks: &Blocks| blocks.buffers().1.saturating_sub(budget);
-    let (_, best) =
-        plans.min_by(|a, b| excess(&a.1).cmp(&excess(&b.1)).then(a.0.total_cmp(&b.0))).expect("there are ways");
-    match excess(&best) {
-        0 => Ok(best),
-        more => {
-            Err(error!(InvalidArgument, "the workspace is too small to stream through; it needs {more} bytes more"))
-        }
-    }
+    let doubted =
+        |(seconds, blocks): &(f64, Blocks)| seconds * if blocks.is_permuted.contains(&true) { MARGIN } else { 1.0 };
+    let best =
+        plans.filter(|(_, blocks)| blocks.buffers().1 <= budget).min_by(|a, b| doubted(a).total_cmp(&doubted(b)));
+    Ok(best.expect("single entries fit with nothing permuted").1)
 }

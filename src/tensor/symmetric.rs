@@ -7,8 +7,8 @@ use num_complex::Complex64;
 
 use super::Tensor;
 use super::blocks::{ALIGNMENT, Blocks};
-use super::expression::{Index, Role};
-use super::planner::plan;
+use super::expression::{Index, NAMES, Role};
+use super::planner::{plan, spare_bytes};
 use crate::context::Context;
 use crate::error::{Result, ensure};
 use crate::spec::tensor::{pairs, strict_pairs_before};
@@ -57,6 +57,8 @@ pub(super) struct Symmetric {
     pub(super) blocks: Blocks,
     /// The serial number and version of the v that is packed.
     kept: Option<(u64, u64)>,
+    /// A graph packs its own v whenever it is replayed.
+    is_recorded: bool,
 }
 
 /// Refuses an expression that is not of pairs.
@@ -98,18 +100,16 @@ impl Symmetric {
         };
         let [ij, ab, cd] = [ij, ab, Role::Term].map(pair);
         let extents = [ij, ab, cd].map(|pair| pair[0].extent);
-        let pitches = [cd, cd, ab].map(|pair| pairs(pair[0].extent).next_multiple_of(ALIGNMENT / 2 / scalar.size()));
+        let pitches = [cd, cd, ab].map(|pair| match pairs(pair[0].extent) {
+            short @ ..ALIGNMENT => short,
+            long => long.next_multiple_of(ALIGNMENT / 2 / scalar.size()),
+        });
         let is_streamed = order.map(|tensor| tensors[tensor].memory != context.memory());
 
-        // What is streamed needs its share of the workspace too.
         let row_bytes = 2 * (pitches[0] + pitches[2]) * scalar.size();
-        let for_rows = if is_streamed.contains(&true) { budget / 2 } else { budget };
-        ensure!(
-            row_bytes <= for_rows,
-            InvalidArgument,
-            "the workspace has {budget} bytes; pair symmetry needs {}",
-            if for_rows < budget { 2 * row_bytes } else { row_bytes }
-        );
+        let spare = spare_bytes(budget, row_bytes, is_streamed)?;
+        // What is streamed needs its share too.
+        let for_rows = row_bytes + if is_streamed.contains(&true) { spare / 2 } else { spare };
         let rows_at_once = pairs(extents[0]).div_ceil(pairs(extents[0]).div_ceil(for_rows / row_bytes));
         let matrices = [
             Index { letter: 'i', role: Role::Row, extent: rows_at_once, strides: [pitches[0], 0, pitches[2]] },
@@ -120,7 +120,8 @@ impl Symmetric {
 
         let packed = |place: usize, rows: usize, [[p, q], [r, s]]: [[Index; 2]; 2]| {
             let (tensor, pitch) = (order[place], pitches[place]);
-            let values = context.zeros_in(tensors[tensor].memory, scalar, 2 * rows * pitch)?;
+            let values = context.zeros_in(tensors[tensor].memory, scalar, 2 * rows * pitch);
+            let values = values.map_err(|error| error.about(&format!("the packed copy of {}", NAMES[tensor])))?;
             let strides = [p, q, r, s].map(|index| index.strides[tensor]);
             Ok::<_, crate::Error>(Packed { values, memory: tensors[tensor].memory, strides, extent: r.extent, pitch })
         };
@@ -129,7 +130,7 @@ impl Symmetric {
             packed(1, pairs(extents[1]), [ab, cd])?,
             packed(2, rows_at_once, [ij, ab])?,
         ];
-        Ok(Self { inputs: [order[0], order[1]], packed, extents, rows_at_once, blocks, kept: None })
+        Ok(Self { inputs: [order[0], order[1]], packed, extents, rows_at_once, blocks, kept: None, is_recorded: false })
     }
 
     /// The bytes of the rows of t and of the result, and those of v.
@@ -147,17 +148,12 @@ impl Symmetric {
         [alpha, beta]: [Complex64; 2],
     ) -> Result<()> {
         let ([t, v], context) = (self.inputs, tensors[2].values.context());
-        let (identity, all_rows) = (Some((tensors[v].serial, tensors[v].values.version())), pairs(self.extents[0]));
-        let is_capturing = context.backend().device().is_some_and(|device| device.is_capturing());
-        let is_streamed = self.blocks.is_streamed.contains(&true);
-        ensure!(
-            !is_capturing || (self.kept == identity && !is_streamed),
-            Capturing,
-            "a graph capture needs v packed by an earlier call, and every tensor on the device"
-        );
+        self.is_recorded |= context.is_capturing();
+        let version = tensors[v].values.sure_version().filter(|_| !self.is_recorded);
+        let (identity, all_rows) = (version.map(|version| (tensors[v].serial, version)), pairs(self.extents[0]));
         // SAFETY: the caller's promise, and the packed arrays have room for these rows.
         unsafe {
-            if self.kept != identity {
+            if identity.is_none() || self.kept != identity {
                 self.kept = None;
                 self.packed[1].run(PairTask::Pack, arrays[v], 0..pairs(self.extents[1]))?;
                 self.kept = identity;

@@ -76,8 +76,10 @@ impl Context {
     pub(crate) fn zeros_in(&self, memory: Memory, scalar: ScalarType, len: usize) -> Result<Vector> {
         let vector = self.vector(scalar, len)?;
         if memory == Memory::Device {
-            self.device("device memory")?;
-            return vector.fill(0.0).map(|()| vector);
+            let lease = vector.lease(memory, Access::Write)?;
+            // SAFETY: the vector is leased on the device.
+            unsafe { self.zero(scalar, len, lease.pointer())? };
+            return lease.finish().map(|()| vector);
         }
         let Some(link) = self.backend().device().and_then(|device| device.link()).filter(|_| len > 0) else {
             return self.host_zeros(scalar, len);
@@ -140,6 +142,12 @@ impl Vector {
         self.state.lock().version
     }
 
+    /// The version, unless a graph may change the values behind it.
+    pub(crate) fn sure_version(&self) -> Option<u64> {
+        let state = self.state.lock();
+        (!(state.in_graph && state.graph_writes)).then_some(state.version)
+    }
+
     /// Leases the values on the host for reading.
     pub fn read<T: Scalar>(&self) -> Result<ReadGuard<'_, T>> {
         self.guard(Access::Read)
@@ -196,8 +204,9 @@ impl Vector {
 
     fn acquire(&self, state: &mut State, memory: Memory, access: Access) -> Result<*mut u8> {
         let pointer = state.acquire(&self.context, memory, access)?;
-        if memory == Memory::Device && !state.in_graph {
-            state.in_graph = self.context.backend().device().is_some_and(|device| device.is_capturing());
+        if memory == Memory::Device && self.context.is_capturing() {
+            state.graph_writes = (state.in_graph && state.graph_writes) || access != Access::Read;
+            state.in_graph = true;
         }
         Ok(pointer)
     }

@@ -43,6 +43,8 @@ pub(super) struct State {
     uploading: bool,
     /// A captured graph uses the device array, and can run again without our knowing.
     pub(super) in_graph: bool,
+    /// Such a graph writes it, so the version does not tell of every change.
+    pub(super) graph_writes: bool,
 }
 
 fn other(memory: Memory) -> Memory {
@@ -52,7 +54,17 @@ fn other(memory: Memory) -> Memory {
 impl State {
     pub(super) fn new(bytes: usize) -> Self {
         let sides = Default::default();
-        Self { bytes, sides, readers: 0, writer: None, lent: 0, version: 0, uploading: false, in_graph: false }
+        Self {
+            bytes,
+            sides,
+            readers: 0,
+            writer: None,
+            lent: 0,
+            version: 0,
+            uploading: false,
+            in_graph: false,
+            graph_writes: false,
+        }
     }
 
     pub(super) fn storage(&self, memory: Memory) -> Option<&Storage> {
@@ -149,7 +161,7 @@ impl State {
 
     /// Makes it safe for the host array to change.
     fn free_host_side(&mut self, context: &Context) -> Result<()> {
-        let is_recording = self.in_graph && context.backend().device().is_some_and(|device| device.is_capturing());
+        let is_recording = self.in_graph && context.is_capturing();
         ensure!(!is_recording, Capturing, "a vector in a graph cannot be written on the host during a capture");
         self.finish_upload(context)
     }

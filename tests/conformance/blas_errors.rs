@@ -163,5 +163,14 @@ fn overlap_is_judged_by_the_entries(subject: &Subject) {
         }
         verdicts[usize::from(is_apart)] += 1;
     }
+    // Searching these, on the even and the odd entries, would take hours.
+    let (wide, count) = (context.vector(F64, 1 << 40).unwrap(), 1 << 18);
+    let [a, c] = [wide.matrix(2 * count + 6).every(2 * count + 10), wide.matrix(2 * count + 2).every(2 * count).at(1)];
+    let shape = GemmShape::new(1, count, count);
+    refused(
+        context.gemm_strided(shape, count, 1.0, a, context.vector(F64, 1 << 40).unwrap().matrix(count), 0.0, c),
+        Uninitialized,
+        "B",
+    );
     assert!(verdicts.iter().all(|&count| count > 20), "{verdicts:?}");
 }

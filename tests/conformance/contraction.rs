@@ -15,6 +15,7 @@ use crate::tensors::{Case, places, tuples, write_tiles};
 crate::suite!(&Subject:
     tiles_are_filled_written_and_read_one_at_a_time,
     the_workers_of_a_pool_share_a_tensor,
+    a_large_tile_moves_in_pieces,
     a_permuted_contraction_with_uneven_tiles,
     every_kind_of_expression,
     random_contractions_in_any_memory_and_workspace,
@@ -44,6 +45,17 @@ fn tiles_are_filled_written_and_read_one_at_a_time(subject: &Subject) {
         }
         assert_eq!(download_complex(tensor.vector()), values);
     }
+}
+
+fn a_large_tile_moves_in_pieces(subject: &Subject) {
+    let [rows, columns] = [[0, 1, 4], [0, 2, 90_001]].map(|own| Tiling::new(&own).unwrap());
+    let (tensor, values) =
+        (subject.context.tensor(C64, &[&rows, &columns]).unwrap(), random_entries(C64, 1, 4 * 90_001));
+    write_tiles(&tensor, &values);
+    let mut tile = vec![Complex64::from(f64::NAN); 3 * 89_999];
+    tensor.read_tile(&[1, 1], &mut tile).unwrap();
+    assert!(download_complex(tensor.vector()) == values);
+    assert!(places(tensor.tilings(), &[1, 1]).into_iter().zip(tile).all(|(place, value)| values[place] == value));
 }
 
 fn the_workers_of_a_pool_share_a_tensor(subject: &Subject) {
@@ -114,11 +126,14 @@ fn random_contractions_in_any_memory_and_workspace(subject: &Subject) {
 }
 
 fn only_what_a_product_cannot_use_is_permuted(subject: &Subject) {
-    let tilings: [(&str, &[usize]); 2] = [("ij", &[0, 7, 20]), ("abcd", &[0, 9, 40])];
+    let tilings: [(&str, &[usize]); 4] =
+        [("ij", &[0, 7, 20]), ("abcd", &[0, 9, 40]), ("pqr", &[0, 2]), ("n", &[0, 20_000])];
     for (expression, permuted) in [
         (ABCD, "1 x 1 products of 400 x 1600 x 1600; streams nothing; permutes nothing; 0 bytes"),
         ("cdij,cdab->abij", "permutes nothing"),
         ("iab,ibc->iac", "1 x 20 products of 40 x 40 x 40; streams nothing; permutes nothing"),
+        ("npq,nqr->npr", "permutes nothing"),
+        ("nqp,nrq->nrp", "permutes nothing"),
         ("icab,cd->idab", "permutes nothing"),
         ("icjd,abcd->ijab", "permutes A;"),
         ("ijcd,abcd->iajb", "permutes C;"),
@@ -193,7 +208,7 @@ fn bad_tensors_and_expressions_are_refused(subject: &Subject) {
         ("ik->ki", "expected the indices"),
         ("ik,k2->i2", "index '2' of B is not a letter"),
         ("ik,kj,jl->il", "index ',' of B"),
-        ("ikl,kj->ij", "A has rank 2, but 3 indices"),
+        ("ikl,kj->ij", "A has rank 2, but its indices are \"ikl\""),
         ("ii,ij->ij", "index 'i' is in A twice"),
         ("ik,kj->ii", "index 'i' is in C twice"),
         ("ik,lj->ij", "index 'k' is only in A"),
@@ -225,9 +240,9 @@ fn bad_tensors_and_expressions_are_refused(subject: &Subject) {
     );
     let [t, v, r] = &symmetric(F64, ABCD, [2; 3]).tensors(context);
     refused(
-        context.contraction(ABCD, t, v, r, ContractionOptions { workspace: 100, ..paired }),
+        context.contraction(ABCD, t, v, r, ContractionOptions { workspace: 95, ..paired }),
         InvalidArgument,
-        "needs 512",
+        "needs 96",
     );
 
     let plan = context.contraction(" i k , k j -> i j ", &a, &b, &c, options).unwrap();
@@ -257,6 +272,19 @@ pub mod on_gpus {
             let description = case.check(context, memories % 2);
             assert!(!description.contains("streams nothing") && !description.starts_with("1 x"), "{description}");
         }
+        // The least budget is the one that a refusal names.
+        let plain = Case::new(F64, "ik,k->i", &[("i", &[0, 7]), ("k", &[0, 9])]);
+        for (mut case, least) in [(plain, 1536), (symmetric(F64, ABCD, [2, 3, 3]), 1728)] {
+            (case.on_host, case.options.workspace) = ([true; 3], 0);
+            let [a, b, c] = &case.tensors(context);
+            refused(
+                context.contraction(&case.expression, a, b, c, case.options),
+                InvalidArgument,
+                &format!("needs {least}"),
+            );
+            case.options.workspace = least;
+            case.check(context, 0);
+        }
         let mut case = Case::new(F64, "i,i->", &[("i", &[0, 5])]);
         let resident = case.tensors(context);
         case.on_host[1] = true;
@@ -267,7 +295,7 @@ pub mod on_gpus {
             "B is in device memory",
         );
         let options = ContractionOptions { workspace: 100, ..case.options };
-        refused(context.contraction("i,i->", a, b, c, options), InvalidArgument, "needs 412 bytes more");
+        refused(context.contraction("i,i->", a, b, c, options), InvalidArgument, "needs 512");
     }
 
     fn contractions_replay_in_a_graph(subject: &Subject) {
@@ -284,11 +312,33 @@ pub mod on_gpus {
             subject.host().capture(stream, &mut || plan.apply(1.5, t, v, 0.0, r).unwrap())();
             assert_eq!(download(r.vector()), once.iter().map(|value| 2.0 * value).collect::<Vec<_>>());
         }
-        case.on_host[1] = true;
+
+        // A graph that writes v does not raise its version, and a graph of the plan packs its own v.
+        let (tensors @ [t, v, r], others) = (&case.tensors(context), case.tensors(context));
+        let plan = case.plan(context, tensors);
+        case.verify(&plan, tensors, 1, 1);
+        let (once, apply) = (download(r.vector()), || plan.apply(0.75, t, v, 0.0, r).unwrap());
+        let has = |factor: f64| download(r.vector()).iter().zip(&once).all(|(&value, once)| value == factor * once);
+        let double = subject.host().capture(stream, &mut || v.vector().scale(2.0).unwrap());
+        for factor in [2.0, 4.0] {
+            double();
+            apply();
+            assert!(has(factor));
+        }
+        let replay = subject.host().capture(stream, &mut || apply());
+        case.verify(&plan, &others, 4, 1);
+        let expected = download(others[2].vector());
+        replay();
+        plan.apply(0.75, &others[0], &others[1], 0.0, &others[2]).unwrap();
+        assert!(has(4.0) && download(others[2].vector()) == expected);
+
+        case.on_host[2] = true;
         let tensors @ [t, v, r] = &case.tensors(context);
         let plan = case.plan(context, tensors);
         drop(subject.host().capture(stream, &mut || {
             refused(plan.apply(1.0, t, v, 0.0, r), Capturing, "graph capture");
+            refused(plan.apply(0.0, t, v, 2.0, r), Capturing, "C is on the host");
+            refused(r.fill_tile(&[0; 4], 1.0), Capturing, "graph capture");
             refused(t.read_tile(&[0; 4], &mut [0.0; 144]), Capturing, "graph capture");
         }));
     }

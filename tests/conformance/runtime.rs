@@ -18,6 +18,7 @@ use crate::data::{download, refused, shape};
 use crate::dense::both;
 use crate::emulated::{Checking, Emulated, H100};
 use crate::emulator::{Counts, Limits, Machine};
+use crate::matrices::{Gemm, coefficients};
 use crate::operator::helmholtz;
 use crate::problem::{Case, Field, Oriented};
 use crate::tensors;
@@ -31,6 +32,7 @@ crate::suite!(&Arc<Machine>:
     similar_numbers_of_points_share_a_kernel,
     warm_algebra_only_launches,
     a_tensor_too_large_for_the_device_is_streamed,
+    algebra_makes_do_with_the_memory_that_is_left,
     nothing_is_left_on_the_device,
     exhausted_memory_loses_nothing,
     host_pointers_never_reach_a_kernel,
@@ -203,6 +205,15 @@ fn a_tensor_too_large_for_the_device_is_streamed(_: &Arc<Machine>) {
     assert_eq!(machine.bytes_in_use(), 2 * 3200 + 2 * 4 * 49 * 8 + plan.workspace_bytes());
     drop((plan, all));
     assert_eq!(machine.bytes_in_use(), 0);
+}
+
+fn algebra_makes_do_with_the_memory_that_is_left(_: &Arc<Machine>) {
+    let machine = Arc::new(Machine::new(Limits { memory_bytes: 6 << 20, ..H100 }));
+    let context = Emulated::context(&machine, Checking, None);
+    Gemm::new(F64, sumfact::GemmShape::new(4, 4, 1000), vec![coefficients(F64, 0)]).check_strided(&context);
+    let mut case = tensors::Case::new(F64, "ik,k->i", &[("ik", &[0, 4000])]);
+    case.on_host[0] = true;
+    assert!(case.plan(&context, &case.tensors(&context)).workspace_bytes() < 6 << 20);
 }
 
 fn nothing_is_left_on_the_device(machine: &Arc<Machine>) {

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::product::Product;
 use crate::cpu::threads::share;
@@ -82,6 +83,19 @@ unsafe fn band<T: Scalar>(product: Product<T>, columns: Range<usize>) -> Result<
     Ok(())
 }
 
+/// The crate allocates its packing buffer for each call. glibc maps a block afresh, with a fault for each page, until
+/// it has seen one as large freed, and an aligned block never counts as that large. It learns up to 32 MiB.
+fn teach_allocator(bytes: usize) {
+    static TAUGHT: AtomicUsize = AtomicUsize::new(0);
+    let bytes = bytes.next_power_of_two().min(31 << 20);
+    if TAUGHT.load(Ordering::Relaxed) < bytes {
+        TAUGHT.store(bytes, Ordering::Relaxed);
+        let mut block = Vec::<u8>::new();
+        let _ = std::hint::black_box(&mut block).try_reserve(bytes);
+        std::hint::black_box(block);
+    }
+}
+
 unsafe fn rectangle<T: Scalar>(product: Product<T>) {
     let Product { m, n, k, a, b, c, alpha, beta, .. } = product;
     if n == 1 && m > DOT_PRODUCTS && a.strides[1] == 1 && a.is_conjugated {
@@ -97,6 +111,7 @@ unsafe fn rectangle<T: Scalar>(product: Product<T>) {
         if k == 0 {
             return product.finish(std::ptr::null(), 0);
         }
+        teach_allocator((m + n + 2 * GRAIN) * k.min(1024) * size_of::<T>());
         gemm::gemm(
             m,
             n,

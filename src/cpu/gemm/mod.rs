@@ -19,8 +19,9 @@ use crate::spec::Products;
 const MULTIPLICATIONS_PER_BYTE: f64 = 2.0;
 /// A product is cut as for this many threads where the cuts must not depend on their number.
 const DETERMINISTIC_PARTS: usize = 16;
-/// A product is cut along k where its other sides would get less than this.
-const LEAST_SIDE: usize = 128;
+/// A long product is cut along k where each part would get fewer entries of C than this, and the sums fit.
+const LEAST_BLOCK: usize = 128 * 128;
+const MAX_SUMS_BYTES: usize = 32 << 20;
 
 /// # Safety
 /// As for [`Backend::multiply`](crate::backend::Backend::multiply).
@@ -51,7 +52,8 @@ pub(super) unsafe fn multiply<T: Entry>(cpu: &Cpu, products: &Products) -> Resul
     // SAFETY: the caller's promise. The pieces share no entry of C, or have a part of the scratch each.
     unsafe {
         let product = |index| Product::<T>::of(products, index);
-        if parts == 1 || m.max(n) >= LEAST_SIDE * parts || k < 4 * m.max(n) {
+        let is_wide = m * n > (LEAST_BLOCK * parts).min(MAX_SUMS_BYTES / parts / size_of::<T>());
+        if parts == 1 || is_wide || k < 4 * m.max(n) {
             return run(count * parts, work.saturating_mul(count), &|piece| {
                 large::multiply_part(product(piece / parts), parts, piece % parts)
             });

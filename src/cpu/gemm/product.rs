@@ -60,13 +60,9 @@ pub(super) struct Product<T> {
 /// The batch has that product.
 #[inline(always)]
 pub(super) unsafe fn coefficients<T: Scalar>(products: &Products, index: usize) -> [T; 2] {
-    match products.each[1].is_null() {
-        true => products.coefficients.map(T::narrow),
-        // SAFETY: the caller's promise.
-        false => {
-            products.each.map(|each| if each.is_null() { T::zero() } else { unsafe { *each.cast::<T>().add(index) } })
-        }
-    }
+    // SAFETY: the caller's promise.
+    let own = |each: *const u8| if each.is_null() { T::zero() } else { unsafe { *each.cast::<T>().add(index) } };
+    if products.each[1].is_null() { products.coefficients.map(T::narrow) } else { products.each.map(own) }
 }
 
 impl<T: Scalar> Product<T> {

@@ -173,7 +173,7 @@ unsafe fn each_product<S: Isa, T: Entry, const VECTORS: usize, const COLUMNS: us
     }
 }
 
-/// Columns past the edge repeat the last one, and are not stored.
+/// Columns past the edge repeat the last one.
 #[inline(always)]
 #[allow(clippy::needless_range_loop, reason = "the indices address memory too")]
 unsafe fn block<S: Isa, T: Entry, const VECTORS: usize, const COLUMNS: usize>(
@@ -209,24 +209,29 @@ unsafe fn block<S: Isa, T: Entry, const VECTORS: usize, const COLUMNS: usize>(
                 }
             }
         }
+        // Each loop is small enough to be unrolled, which keeps the sums in registers.
+        macro_rules! for_each_sum {
+            (|$j:ident, $v:ident| $body:expr) => {
+                for $j in 0..COLUMNS {
+                    for $v in 0..VECTORS {
+                        $body;
+                    }
+                }
+            };
+        }
+        if b.is_conjugated {
+            for_each_sum!(|j, v| sums[j][v] = T::conjugate(simd, sums[j][v]));
+        }
+        if !alpha.is_one() {
+            for_each_sum!(|j, v| sums[j][v] = T::fused(simd, T::splat(simd, alpha), sums[j][v], zero));
+        }
         // All loads come first, since one that meets a masked store waits for it.
-        for j in 0..COLUMNS {
-            for v in 0..VECTORS {
-                let mut old = zero;
-                if !beta.is_zero() {
-                    old = simd.load_first(part(c, v, (column + j).min(n - 1)), bytes[v]);
-                    old = if beta.is_one() { old } else { T::fused(simd, T::splat(simd, beta), old, zero) };
-                }
-                let sum = if b.is_conjugated { T::conjugate(simd, sums[j][v]) } else { sums[j][v] };
-                sums[j][v] = T::fused(simd, T::splat(simd, alpha), sum, old);
-            }
+        if !beta.is_zero() {
+            for_each_sum!(|j, v| {
+                let old = simd.load_first(part(c, v, (column + j).min(n - 1)), bytes[v]);
+                sums[j][v] = T::fused(simd, T::splat(simd, beta), old, sums[j][v])
+            });
         }
-        for j in 0..COLUMNS {
-            for v in 0..VECTORS {
-                if column + j < n {
-                    simd.store_first(part(c, v, column + j), bytes[v], sums[j][v]);
-                }
-            }
-        }
+        for_each_sum!(|j, v| simd.store_first(part(c, v, (column + j).min(n - 1)), bytes[v], sums[j][v]));
     }
 }

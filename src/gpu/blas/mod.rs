@@ -1,6 +1,7 @@
 //! Matrix products: the vendor's library where it is fast, and our own kernels elsewhere.
 
 mod job;
+mod route;
 mod vendor;
 
 use std::collections::HashMap;
@@ -9,7 +10,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use self::job::{Arguments, DEPTH, Design, Job, Small, THREADS, Tile};
+use self::job::{Arguments, DEPTH, Design, Job, Small, THREADS};
+use self::route::{Route, squares, tiling};
 pub use self::vendor::BlasLibrary;
 pub(super) use self::vendor::Dialect;
 use self::vendor::{Call, VendorBlas};
@@ -18,14 +20,12 @@ use super::runtime::{Kernel, Runtime, Scratch};
 use crate::error::Result;
 use crate::log::log;
 use crate::scalar::ScalarType;
-use crate::spec::{MatrixView, Products, RankUpdate};
+use crate::spec::{MatrixView, Products};
 
 /// Partial sums and lists of addresses. It never moves, so graphs may record it.
 const WORKSPACE_BYTES: usize = 32 << 20;
 /// Fewer small products do not repay compiling a kernel for their shape.
 const LEAST_SMALL_BATCH: usize = 64;
-/// Up to this many multiplications, a call takes little more than its launch, and ours is the quicker.
-const LAUNCH_BOUND: f64 = 4e6;
 
 pub(super) struct Blas<D: Driver> {
     /// Held while a call queues its work, since the workspace and the handle serve one at a time.
@@ -76,11 +76,8 @@ impl<D: Driver> Drop for State<D> {
     }
 }
 
-/// The same products with another C: a dense one for each, which takes their plain sums.
-fn into_sums(products: &Products, sums: *mut u8) -> Products {
-    let [a, b, _] = products.matrices;
-    let c = MatrixView::new(sums, [1, products.m], products.m * products.n);
-    Products { matrices: [a, b, c], coefficients: [1.0.into(), 0.0.into()], update: None, ..*products }
+fn sets_of_sums(products: &Products) -> usize {
+    WORKSPACE_BYTES / products.scalar.size() / products.count / products.m / products.n
 }
 
 /// # Safety
@@ -93,26 +90,18 @@ impl<D: Driver> State<D> {
         unsafe {
             if k == 0 {
                 return self.finish(products, 0, null_mut());
-            } else if let Some(small) = small {
-                return self.launch(
-                    Design::Small([m, n, k]),
-                    products,
-                    count.div_ceil(small.group),
-                    Job::new(products),
-                    null_mut(),
-                );
-            } else if n == 1 && update.is_none() {
-                return self.columns(products);
+            } else if let Some(Small { group, .. }) = small {
+                let (design, job) = (Design::Small([m, n, k]), Job::new(products));
+                return self.launch(design, products, count.div_ceil(group), job, null_mut());
             }
-            match Call::new(products).filter(|_| self.suits_vendor(products) && self.has_vendor()) {
+            let route = Route::new(products, self.runtime.driver.capabilities());
+            match Call::new(products).filter(|_| route != Route::Own && self.has_vendor()) {
+                Some(_) if route == Route::Sums && self.room(products) > 0 => self.by_vendors_sums(products),
                 Some(call) => self.by_vendor(products, &call),
+                None if n == 1 && update.is_none() => self.columns(products),
                 None => self.tiled(products),
             }
         }
-    }
-
-    fn suits_vendor(&self, products: &Products) -> bool {
-        products.multiplications() * products.count as f64 > LAUNCH_BOUND
     }
 
     fn has_vendor(&mut self) -> bool {
@@ -137,9 +126,9 @@ impl<D: Driver> State<D> {
         })
     }
 
-    /// How many sets of partial sums the workspace holds.
-    fn room(products: &Products) -> usize {
-        WORKSPACE_BYTES / products.scalar.size() / products.count / products.m / products.n
+    /// How many sets of partial sums the workspace holds: none, if the device has no memory left for it.
+    fn room(&mut self, products: &Products) -> usize {
+        if self.workspace().is_ok() { sets_of_sums(products) } else { 0 }
     }
 
     unsafe fn launch(
@@ -173,11 +162,12 @@ impl<D: Driver> State<D> {
         &mut self,
         design: Design,
         products: &Products,
-        blocks: usize,
+        blocks: impl Fn(usize) -> usize,
         splits: usize,
         lanes: usize,
     ) -> Result<()> {
-        let depth = products.k.div_ceil(splits.min(Self::room(products)).max(1)).next_multiple_of(DEPTH.max(lanes));
+        let splits = if splits > 1 { splits.min(self.room(products)) } else { 1 };
+        let depth = products.k.div_ceil(splits.max(1)).next_multiple_of(DEPTH.max(lanes));
         let splits = products.k.div_ceil(depth);
         // With one product's sums at hand, its mirror image costs nothing.
         let summed = Products { update: products.update.filter(|update| !update.adds_mirror), ..*products };
@@ -186,7 +176,7 @@ impl<D: Driver> State<D> {
         let partials = if splits == 1 { null_mut() } else { self.workspace()? };
         // SAFETY: the caller's promise, and the workspace has room for the splits.
         unsafe {
-            self.launch(design, products, blocks * splits, job, partials)?;
+            self.launch(design, products, blocks(splits) * splits, job, partials)?;
             if splits == 1 { Ok(()) } else { self.finish(products, splits, partials) }
         }
     }
@@ -203,63 +193,45 @@ impl<D: Driver> State<D> {
         };
         let blocks = rows.div_ceil(THREADS / lanes);
         // SAFETY: the caller's promise.
-        unsafe { self.in_splits(Design::Columns, products, blocks, (wanted / blocks).min(k / (32 * lanes)), lanes) }
+        unsafe { self.in_splits(Design::Columns, products, |_| blocks, (wanted / blocks).min(k / (32 * lanes)), lanes) }
     }
 
     unsafe fn tiled(&mut self, products: &Products) -> Result<()> {
-        let (&Products { scalar, m, n, k, count, update, .. }, device) = (products, self.runtime.driver.capabilities());
-        let squares = |tile: Tile, is_split: bool| match update {
-            Some(RankUpdate { adds_mirror, .. }) if !(adds_mirror && is_split) => {
-                crate::spec::tensor::pairs(n.div_ceil(tile.side))
-            }
-            _ => count * m.div_ceil(tile.side) * n.div_ceil(tile.side),
-        };
-        // In multiplications of one multiprocessor.
-        let cost = |tile: Tile, splits: usize| {
-            let terms =
-                k.div_ceil(splits).next_multiple_of(DEPTH) * if products.adds_mirror() && splits == 1 { 2 } else { 1 };
-            let blocks = (squares(tile, splits > 1) * splits).div_ceil(device.multiprocessors);
-            let idle = if blocks < tile.resident() { 1.15 } else { 1.0 };
-            let parts = if scalar.is_complex() { 4.0 } else { 1.0 };
-            let block = (tile.side * tile.side) as f64 * (terms + 2 * DEPTH) as f64 * (parts + 32.0 / tile.side as f64);
-            let finish = if splits > 1 { 6e5 + (splits * count * m * n * scalar.size()) as f64 * 0.06 } else { 0.0 };
-            blocks as f64 * block * idle + finish
-        };
-        let choices = [Tile::large(scalar, device), Tile::SMALL].into_iter().flat_map(|tile| {
-            let filling = (1..=8).map(move |blocks| blocks * device.multiprocessors / squares(tile, true));
-            filling.chain([1]).map(move |splits| (tile, splits.min(Self::room(products)).min(k / DEPTH).max(1)))
-        });
-        let (tile, splits) =
-            choices.min_by(|a, b| cost(a.0, a.1).total_cmp(&cost(b.0, b.1))).expect("there are choices");
+        let (tile, splits) = tiling(products, self.runtime.driver.capabilities());
         // SAFETY: the caller's promise.
-        unsafe { self.in_splits(Design::Tiled(tile), products, squares(tile, splits > 1), splits, 1) }
+        unsafe { self.in_splits(Design::Tiled(tile), products, |splits| squares(products, tile, splits), splits, 1) }
+    }
+
+    /// A rank update from one whole product in the workspace, which has room for it.
+    unsafe fn by_vendors_sums(&mut self, products: &Products) -> Result<()> {
+        let ([a, b, _], c) = (products.matrices, MatrixView::new(self.workspace()?, [1, products.m], 0));
+        let sums = Products { matrices: [a, b, c], coefficients: [1.0.into(), 0.0.into()], update: None, ..*products };
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.call_vendor(&sums, &Call::new(&sums).expect("a dense C suits any library"), null())?;
+            self.finish(products, 1, c.start)
+        }
     }
 
     unsafe fn by_vendor(&mut self, products: &Products, call: &Call) -> Result<()> {
-        let &Products { scalar, m, n, k, count, matrices: [.., c], .. } = products;
-        log!(Debug, "{count} of {m} x {n} x {k} {scalar}: the vendor's");
-        // SAFETY: the caller's promise. What is put in the workspace has been found to fit.
+        let &Products { count, matrices: [.., c], coefficients: [_, beta], .. } = products;
+        // SAFETY: the caller's promise, and the lists of addresses fit the workspace.
         unsafe {
-            if products.adds_mirror() && Self::room(products) > 0 {
-                let sums = into_sums(products, self.workspace()?);
-                self.call_vendor(&sums, &Call::new(&sums).expect("a dense C suits any library"), null())?;
-                self.finish(products, 1, sums.matrices[2].start)
-            } else if !c.offsets.is_null() {
-                let (list, most) = (self.workspace()?, WORKSPACE_BYTES / size_of::<[usize; 3]>());
-                (0..count).step_by(most).try_for_each(|first| {
-                    let matrices =
-                        products.matrices.map(|matrix| MatrixView { offsets: matrix.offsets.add(first), ..matrix });
-                    let part = &Products { count: most.min(count - first), matrices, ..*products };
-                    self.launch(Design::Addresses, part, part.count.div_ceil(THREADS), Job::new(part), list)?;
-                    self.call_vendor(part, &Call::new(part).expect("the whole batch suits"), list.cast())
-                })
-            } else {
-                // rocBLAS has left an imaginary part on the diagonal, and no library promises to ignore a NaN there.
-                let reads_c = products.coefficients[1] != 0.0.into();
-                self.make_diagonal_real(products, reads_c)?;
+            if c.offsets.is_null() {
+                let mends =
+                    products.is_hermitian() && !self.vendor.as_ref().is_some_and(VendorBlas::keeps_diagonal_real);
+                self.make_diagonal_real(products, mends && beta != 0.0.into())?;
                 self.call_vendor(products, call, null())?;
-                self.make_diagonal_real(products, true)
+                return self.make_diagonal_real(products, mends);
             }
+            let (list, most) = (self.workspace()?, WORKSPACE_BYTES / size_of::<[usize; 3]>());
+            (0..count).step_by(most).try_for_each(|first| {
+                let matrices =
+                    products.matrices.map(|matrix| MatrixView { offsets: matrix.offsets.add(first), ..matrix });
+                let part = &Products { count: most.min(count - first), matrices, ..*products };
+                self.launch(Design::Addresses, part, part.count.div_ceil(THREADS), Job::new(part), list)?;
+                self.call_vendor(part, &Call::new(part).expect("the whole batch suits"), list.cast())
+            })
         }
     }
 
@@ -268,7 +240,7 @@ impl<D: Driver> State<D> {
         diagonal.matrices[2].batch_stride = c.strides[0] + c.strides[1];
         diagonal.coefficients = [0.0.into(), 1.0.into()];
         // SAFETY: each product is an entry of the diagonal.
-        if is_needed && products.is_hermitian() { unsafe { self.finish(&diagonal, 0, null_mut()) } } else { Ok(()) }
+        if is_needed { unsafe { self.finish(&diagonal, 0, null_mut()) } } else { Ok(()) }
     }
 
     unsafe fn call_vendor(
@@ -277,6 +249,8 @@ impl<D: Driver> State<D> {
         call: &Call,
         addresses: *const *const std::ffi::c_void,
     ) -> Result<()> {
+        let &Products { scalar, m, n, k, count, .. } = products;
+        log!(Debug, "{count} of {m} x {n} x {k} {scalar}: the vendor's");
         let (vendor, stream) = (self.vendor.as_mut().expect("it was asked for first"), self.runtime.stream());
         // SAFETY: the caller's promise, and the stream is alive.
         self.runtime.driver.enter(|| unsafe { vendor.multiply(stream, products, call, addresses) })

@@ -66,6 +66,8 @@ pub(in crate::gpu) struct Dialect {
     pub(in crate::gpu) triangles: [c_uint; 2],
     /// The status of a failed allocation.
     pub(in crate::gpu) out_of_memory: c_uint,
+    /// Whether its Hermitian updates can be trusted to ignore the diagonal's imaginary part, and to zero it.
+    pub(in crate::gpu) keeps_diagonal_real: bool,
 }
 
 /// A vendor's BLAS, loaded.
@@ -165,6 +167,10 @@ impl VendorBlas {
                 Err(cause) => Err(cause).inspect_err(|_| blas.destroy()),
             }
         }
+    }
+
+    pub(super) fn keeps_diagonal_real(&self) -> bool {
+        self.library.dialect.keeps_diagonal_real
     }
 
     pub(super) fn destroy(self) {

@@ -8,8 +8,14 @@ use crate::gpu::blas::{BlasLibrary, Dialect};
 use crate::library::{Library, first_usable};
 use crate::once::OnceTry;
 
-const CUBLAS: Dialect =
-    Dialect { prefix: "cublas", suffix: "_v2", operations: [0, 1, 2], triangles: [0, 1], out_of_memory: 3 };
+const CUBLAS: Dialect = Dialect {
+    prefix: "cublas",
+    suffix: "_v2",
+    operations: [0, 1, 2],
+    triangles: [0, 1],
+    out_of_memory: 3,
+    keeps_diagonal_real: true,
+};
 
 /// The cuBLAS of at most that major version.
 pub(super) fn library(newest: u32) -> Result<&'static BlasLibrary> {

@@ -23,6 +23,8 @@ const HIPBLAS: Dialect = Dialect {
     operations: [HIPBLAS_OP_N, HIPBLAS_OP_T, HIPBLAS_OP_C],
     triangles: [HIPBLAS_FILL_MODE_LOWER, HIPBLAS_FILL_MODE_UPPER],
     out_of_memory: HIPBLAS_STATUS_ALLOC_FAILED,
+    // Releases of rocBLAS have left an imaginary part there.
+    keeps_diagonal_real: false,
 };
 
 /// The hipBLAS beside the runtime, since that of another ROCm would bring its own runtime along.

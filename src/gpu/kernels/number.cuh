@@ -32,12 +32,14 @@ struct Coefficient {
   SF_INLINE scalar value() const { return scalar::of(re, im); }
 };
 
-// Beta times an old value, which a zero beta leaves unread. A real beta keeps the value's two parts apart.
-SF_INLINE scalar scaled_old(scalar beta, const scalar *old) {
-  if (beta.is_zero()) return beta;
-  const scalar value = *old;
-  return beta.im() == 0 ? scalar::of(beta.re() * value.re(), beta.re() * value.im()) : beta * value;
+// A real beta keeps the value's two parts apart, so that a NaN in one stays there.
+SF_INLINE scalar times(scalar beta, scalar value) {
+  const scalar crossed = beta.im() == 0 ? scalar{} : value;
+  return IS_COMPLEX ? scalar::of(beta.re() * value.re() - beta.im() * crossed.im(), beta.re() * value.im() + beta.im() * crossed.re()) : beta * value;
 }
+
+// A zero beta leaves the old value unread.
+SF_INLINE scalar scaled_old(scalar beta, const scalar *old) { return beta.is_zero() ? beta : times(beta, *old); }
 
 SF_INLINE void start_entry_copy(scalar *shared, const scalar *global) {
   if constexpr (ALIGNMENT == sizeof(scalar)) start_copy(shared, global);

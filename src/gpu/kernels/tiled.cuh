@@ -11,34 +11,62 @@ constexpr unsigned BAND = 12;
 // The skew lets a wave write along either index, and read four terms of eight lines, with no bank met twice.
 SF_INLINE unsigned in_panel(unsigned line, unsigned term) { return term * PITCH + term / 4 + line; }
 
-// The rows of A or the columns of B that a block takes.
-struct Lines {
-  const scalar *start;
-  size_type line_step, term_step;
-  unsigned count;
+// Copies a thread's share of the rows of A or the columns of B. Neighbouring threads take neighbours in memory.
+struct Copier {
+  static constexpr unsigned LINE_JUMP = THREADS / DEPTH;
+  bool along_terms;
+  unsigned term, place;
+  // The copies that fall on lines which exist.
+  int copies;
+  const scalar *source;
+  size_type jump, advance;
 
-  SF_INLINE Lines(const scalar *matrix, size_type line_step, size_type term_step, size_type first, size_type end)
-      : start(matrix + first * line_step), line_step(line_step), term_step(term_step), count(least(SIDE, end - first)) {}
+  SF_INLINE Copier(const scalar *matrix, size_type line_step, size_type term_step, size_type first_line, size_type lines, size_type first_term)
+      : along_terms(term_step < line_step), jump(along_terms ? LINE_JUMP * line_step : term_step), advance(DEPTH * term_step) {
+    const int line = along_terms ? threadIdx.x / DEPTH : threadIdx.x % SIDE, left = int(least(SIDE, lines - first_line)) - line;
+    term = along_terms ? threadIdx.x % DEPTH : threadIdx.x / SIDE * COPIES, place = in_panel(line, term);
+    copies = left <= 0 ? 0 : along_terms ? (left + LINE_JUMP - 1) / LINE_JUMP : COPIES;
+    source = matrix + (first_line + line) * line_step + (first_term + term) * term_step;
+  }
 
+  // What lies past the last line only reaches sums that are not stored, but missing terms must be zero.
   template <bool ALONG_TERMS>
-  SF_INLINE void copy(scalar *panel, size_type first_term, unsigned terms) const {
-    constexpr unsigned LINE_JUMP = ALONG_TERMS ? THREADS / DEPTH : 0, TERM_JUMP = ALONG_TERMS ? 0 : THREADS / SIDE;
-    const unsigned line = ALONG_TERMS ? threadIdx.x / DEPTH : threadIdx.x % SIDE, term = ALONG_TERMS ? threadIdx.x % DEPTH : threadIdx.x / SIDE;
-    const scalar *source = start + line * line_step + (first_term + term) * term_step;
-    const size_type jump = LINE_JUMP * line_step + TERM_JUMP * term_step;
-    const bool is_whole = count == SIDE && terms == DEPTH;
+  SF_INLINE void copy(scalar *target, int terms) const {
+    const auto at = [&](unsigned i) { return target + (ALONG_TERMS ? i * LINE_JUMP : in_panel(0, i)); };
+    const int present = ALONG_TERMS ? (terms > 0 ? COPIES : 0) : terms, count = copies < present ? copies : present;
+    const scalar *from = source;
 #pragma unroll
-    for (unsigned i = 0; i < COPIES; i++, source += jump) {
-      scalar *target = panel + in_panel(line + i * LINE_JUMP, term + i * TERM_JUMP);
-      if (is_whole || (line + i * LINE_JUMP < count && term + i * TERM_JUMP < terms)) start_entry_copy(target, source);
-      else *target = scalar::of(0, 0);
+    for (int i = 0; i < int(COPIES); i++, from += jump) {
+      if (i < count) start_entry_copy(at(i), from);
     }
+#pragma unroll 1
+    for (int i = present < 0 ? 0 : present; i < int(COPIES); i++) *at(i) = scalar::of(0, 0);
   }
 
-  SF_INLINE void start_copies(scalar *panel, size_type first_term, size_type end) const {
-    if (term_step < line_step) copy<true>(panel, first_term, least(DEPTH, end - first_term));
-    else copy<false>(panel, first_term, least(DEPTH, end - first_term));
+  SF_INLINE void start_next(scalar *panel, unsigned terms) {
+    if (along_terms) copy<true>(panel + place, int(terms - term));
+    else copy<false>(panel + place, int(terms - term));
+    source += advance;
   }
+};
+
+// Where a thread's first sum goes.
+struct Corner {
+  scalar *start;
+  size_type row_step, column_step;
+  scalar alpha, beta;
+  bool is_hermitian;
+};
+
+// Which entries near a thread's first one belong to the result, in small numbers.
+struct Window {
+  int rows, columns, diagonal, least_slant, most_slant;
+
+  SF_INLINE static int near(size_type to, size_type from) { return to > from ? least(2 * SIDE, to - from) : -int(least(2 * SIDE, from - to)); }
+  SF_INLINE Window(const Job &job, size_type row, size_type column)
+      : rows(near(job.m, row)), columns(near(job.n, column)), diagonal(near(column, row)),
+        least_slant(job.triangle == LOWER ? diagonal : -int(SIDE)), most_slant(job.triangle == UPPER ? diagonal : SIDE) {}
+  SF_INLINE bool has(int i, int j) const { return (i < rows) & (j < columns) & (i - j >= least_slant) & (i - j <= most_slant); }
 };
 
 struct Sums {
@@ -59,7 +87,12 @@ struct Sums {
     const unsigned term = in_panel(0, first) + (IS_NATIVE ? member * PITCH : 0);
     scalar a[TALL][2];
 #pragma unroll
-    for (unsigned e = 0; e < 2 * TALL; e++) a[e / 2][e % 2] = left[term + row(e / 2, e % 2 * 2)].conjugated(flips_a);
+    for (unsigned e = 0; e < 2 * TALL; e++) {
+      const scalar &entry = left[term + row(e / 2, e % 2 * 2)];
+      // The instruction wants like parts in neighbouring registers, where only loading them apart puts them.
+      const volatile real *parts = entry.parts;
+      a[e / 2][e % 2] = (IS_NATIVE && IS_COMPLEX ? scalar::of(parts[0], parts[PARTS - 1]) : entry).conjugated(flips_a);
+    }
 #pragma unroll
     for (unsigned j = 0; j < WIDE; j++) {
       if constexpr (IS_NATIVE) {
@@ -81,16 +114,42 @@ struct Sums {
     }
   }
 
-  SF_INLINE void add(const Lines &a, const Lines &b, size_type first, size_type end, bool flips_a) {
+  SF_INLINE void add(Copier a, Copier b, size_type terms, bool flips_a) {
     scalar *panels = reinterpret_cast<scalar *>(shared_memory);
-    a.start_copies(panels, first, end), b.start_copies(panels + PANEL, first, end);
-    for (unsigned own = 0; first < end; own = 2 * PANEL - own) {
+    const auto start_copies = [&](scalar *left) { a.start_next(left, least(DEPTH, terms)), b.start_next(left + PANEL, least(DEPTH, terms)); };
+    start_copies(panels);
+    for (unsigned own = 0; terms > 0; own = 2 * PANEL - own) {
       finish_copies();
       __syncthreads();
-      first += DEPTH;
-      if (first < end) a.start_copies(panels + 2 * PANEL - own, first, end), b.start_copies(panels + 3 * PANEL - own, first, end);
+      terms -= least(DEPTH, terms);
+      if (terms > 0) start_copies(panels + 2 * PANEL - own);
 #pragma unroll 4
       for (unsigned term = 0; term < DEPTH; term += IS_NATIVE ? 4 : 1) add_terms(panels + own, panels + own + PANEL, term, flips_a);
+    }
+  }
+
+  SF_INLINE void store(const Corner &corner, const Window &window, bool is_conjugated) const {
+#pragma unroll
+    for (int j = 0; j < int(WIDE); j++) {
+      const auto down = [](int e) { return 8 * (e / 2); };
+      const auto across = [=](int e) { return 8 * j + e % 2; };
+      const auto at = [&](int e) { return corner.start + down(e) * corner.row_step + across(e) * corner.column_step; };
+      scalar results[4 * TALL];
+#pragma unroll
+      for (int e = 0; e < int(4 * TALL); e++) results[e] = corner.alpha * get(e / 4, j, e % 4).conjugated(is_conjugated);
+      // The loads of a column of tiles come before its stores, which the compiler cannot move them past.
+      if (!corner.beta.is_zero()) {
+        scalar old[4 * TALL];
+#pragma unroll
+        for (int e = 0; e < int(4 * TALL); e++) old[e] = window.has(down(e), across(e)) ? *at(e) : scalar{};
+#pragma unroll
+        for (int e = 0; e < int(4 * TALL); e++) results[e] = results[e] + times(corner.beta, old[e]);
+      }
+#pragma unroll
+      for (int e = 0; e < int(4 * TALL); e++) {
+        const bool is_real = corner.is_hermitian & (down(e) - across(e) == window.diagonal);
+        if (window.has(down(e), across(e))) *at(e) = scalar::of(results[e].re(), is_real ? 0 : results[e].im());
+      }
     }
   }
 };
@@ -110,9 +169,10 @@ SF_INLINE void tiled(size_type block, const Batch &batch) {
   }
 
   Sums sums;
-  const size_type first = split * job.depth, end = least(job.k, first + job.depth);
+  const Output output = batch.output(product);
+  const size_type first = split * job.depth;
   // The mirror image is the same product with the operands swapped. Its alpha is the job's, and `turn` makes up for that.
-  for (unsigned is_mirror = 0; is_mirror <= job.adds_mirror; is_mirror++) {
+  for (unsigned is_mirror = 0; is_mirror <= job.adds_mirror && !output.alpha.is_zero(); is_mirror++) {
     if (is_mirror) {
       const scalar turn = job.turn.value().conjugated(job.b.is_conjugated);
 #pragma unroll
@@ -122,28 +182,13 @@ SF_INLINE void tiled(size_type block, const Batch &batch) {
     const scalar *a = batch.a.of(product), *b = batch.b.of(product);
     // Choosing between values, and not between references, keeps the job out of scratch memory.
     const size_type line = is_mirror ? +job.b.column : +job.a.row, term = is_mirror ? +job.b.row : +job.a.column;
-    const Lines rows(is_mirror ? b : a, line, term, top, job.m);
-    const Lines columns(is_mirror ? a : b, job.a.row + job.b.column - line, job.a.column + job.b.row - term, side, job.n);
-    sums.add(rows, columns, first, end, batch.flips_a());
+    const Copier rows(is_mirror ? b : a, line, term, top, job.m, first);
+    const Copier columns(is_mirror ? a : b, job.a.row + job.b.column - line, job.a.column + job.b.row - term, side, job.n, first);
+    sums.add(rows, columns, least(job.k - first, job.depth), batch.flips_a());
   }
 
-  const Output output = batch.output(product);
-#pragma unroll
-  for (unsigned j = 0; j < WIDE; j++) {
-    // The loads of a column of tiles come before its stores, which the compiler cannot move them past.
-    scalar old[4 * TALL];
-#pragma unroll
-    for (unsigned e = 0; e < 4 * TALL; e++) {
-      const size_type row = top + sums.row(e / 4, e % 4), column = side + sums.column(j, e % 4);
-      if (!batch.partials && output.has(row, column)) old[e] = output.old(row, column);
-    }
-#pragma unroll
-    for (unsigned e = 0; e < 4 * TALL; e++) {
-      const size_type row = top + sums.row(e / 4, e % 4), column = side + sums.column(j, e % 4);
-      const scalar sum = sums.get(e / 4, j, e % 4).conjugated(job.b.is_conjugated);
-      if (!output.has(row, column)) continue;
-      if (batch.partials) batch.partial(product, split, row, column) = sum;
-      else output.store(row, column, output.scaled(sum) + old[e]);
-    }
-  }
+  const size_type row = top + sums.row(0, 0), column = side + sums.column(0, 0);
+  Corner corner{output.at(row, column), job.c.row, job.c.column, output.alpha, output.beta, job.is_hermitian != 0};
+  if (batch.partials) corner = {&batch.partial(product, split, row, column), 1, job.m, scalar::of(1, 0), {}, false};
+  sums.store(corner, Window(job, row, column), job.b.is_conjugated);
 }
