@@ -41,7 +41,7 @@ fn gemm_with_every_flag(subject: &Subject) {
 
 /// These reach each kernel, the vendor's library, cuts along k, and several threads.
 fn gemm_of_every_proportion(subject: &Subject) {
-    let large = [[250, 251, 50], [9, 11, 700], [1, 1, 5000], [300, 1, 70], [1, 90, 3], [70, 90, 1], [170, 160, 165]];
+    let large = [[250, 251, 50], [9, 11, 700], [1, 1, 5000], [300, 1, 70], [1, 90, 3], [70, 90, 1], [170, 120, 220]];
     let larger = [[700, 650, 130], [40, 50, 20000], [3, 20000, 33], [2100, 1900, 9]];
     for context in subject.with_each_blas() {
         for (index, scalar) in SCALARS.into_iter().enumerate() {
@@ -318,7 +318,7 @@ pub mod on_gpus {
         let (context, stream) = (&subject.context, subject.host().stream());
         // SAFETY: the stream lives as long as the process.
         unsafe { context.set_stream(stream) }.unwrap();
-        for sizes in [[9, 11, 700], [subject.scaled(600, 170), 160, 165]] {
+        for sizes in [[9, 11, 700], [subject.scaled(600, 170), 120, 220]] {
             let gemm = Gemm::new(F64, GemmShape::new(sizes[0], sizes[1], sizes[2]), vec![coefficients(F64, 0)]);
             let (vectors, [alpha, beta]) = (gemm.vectors(context), gemm.coefficients[0]);
             vectors.iter().for_each(|vector| vector.sync(context.memory()).unwrap());
@@ -332,7 +332,7 @@ pub mod on_gpus {
     fn the_vendors_library_takes_every_update(subject: &Subject) {
         // The emulator alone has no library, and would take long.
         for scalar in SCALARS.into_iter().filter(|_| subject.resource.is_some()) {
-            for (kind, (shape, routine)) in updates([170, 150]).enumerate() {
+            for (kind, (shape, routine)) in updates([subject.scaled(200, 120), 300]).enumerate() {
                 check_update(&subject.context, scalar, shape, routine, kind % 3);
             }
         }

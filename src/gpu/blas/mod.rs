@@ -218,11 +218,11 @@ impl<D: Driver> State<D> {
         // SAFETY: the caller's promise, and the lists of addresses fit the workspace.
         unsafe {
             if c.offsets.is_null() {
-                let mends =
-                    products.is_hermitian() && !self.vendor.as_ref().is_some_and(VendorBlas::keeps_diagonal_real);
-                self.make_diagonal_real(products, mends && beta != 0.0.into())?;
+                // cuBLAS lets a NaN in the imaginary part of the diagonal into the result.
+                self.make_diagonal_real(products, beta != 0.0.into())?;
                 self.call_vendor(products, call, null())?;
-                return self.make_diagonal_real(products, mends);
+                let is_real = self.vendor.as_ref().is_some_and(VendorBlas::keeps_diagonal_real);
+                return self.make_diagonal_real(products, !is_real);
             }
             let (list, most) = (self.workspace()?, WORKSPACE_BYTES / size_of::<[usize; 3]>());
             (0..count).step_by(most).try_for_each(|first| {
@@ -240,7 +240,7 @@ impl<D: Driver> State<D> {
         diagonal.matrices[2].batch_stride = c.strides[0] + c.strides[1];
         diagonal.coefficients = [0.0.into(), 1.0.into()];
         // SAFETY: each product is an entry of the diagonal.
-        if is_needed { unsafe { self.finish(&diagonal, 0, null_mut()) } } else { Ok(()) }
+        if is_needed && products.is_hermitian() { unsafe { self.finish(&diagonal, 0, null_mut()) } } else { Ok(()) }
     }
 
     unsafe fn call_vendor(

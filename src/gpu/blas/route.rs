@@ -3,11 +3,14 @@
 use super::job::{DEPTH, Tile};
 use super::sets_of_sums;
 use crate::gpu::Capabilities;
+use crate::scalar::ScalarType;
 use crate::spec::Products;
 use crate::spec::tensor::pairs;
 
 /// Up to this many multiplications, a call takes little more than its launch, and ours is the quicker.
 const LAUNCH_BOUND: f64 = 4e6;
+/// From this many, a second launch is no loss.
+const SECOND_LAUNCH: f64 = 1.5e8;
 /// Sums of this many terms repay being cut, or being passed through the workspace.
 const LONG: usize = 512;
 
@@ -24,16 +27,24 @@ pub(super) enum Route {
 impl Route {
     pub(super) fn new(products: &Products, device: &Capabilities) -> Self {
         let &Products { m, n, k, count, update, .. } = products;
-        // The libraries cut a long sum among multiprocessors only in a lone GEMM.
-        let squares = count * m.div_ceil(Tile::SMALL.side) * n.div_ceil(Tile::SMALL.side);
-        let is_starved = k >= LONG && squares < device.multiprocessors;
-        if products.multiplications() * count as f64 <= LAUNCH_BOUND || (count > 1 && (n == 1 || is_starved)) {
-            Self::Own
-        } else if update.is_some() && (is_starved || (products.adds_mirror() && k >= n.max(LONG))) {
-            Self::Sums
-        } else {
-            Self::Vendor
+        let (work, small) = (products.multiplications() * count as f64, Tile::SMALL.side);
+        let is_brief = work <= LAUNCH_BOUND || (work <= 5.0 * LAUNCH_BOUND && m.min(n) >= 4 * small);
+        // With so few terms, an update is mostly the writing of C, in which our kernel is the quicker.
+        let is_shallow =
+            update.is_some() && k <= 4 * DEPTH && products.scalar == ScalarType::C64 && device.architecture == "sm_90";
+        if is_brief || is_shallow {
+            return Self::Own;
+        } else if update.is_none() {
+            // The libraries cut a long sum among multiprocessors only in a lone GEMM.
+            let is_starved = k >= LONG && count * m.div_ceil(small) * n.div_ceil(small) < device.multiprocessors;
+            return if count > 1 && (n == 1 || is_starved) { Self::Own } else { Self::Vendor };
         }
+        // A rank update gives each square of its triangle to one multiprocessor, so the last round may leave many idle.
+        let squares = pairs(n.div_ceil(if n < 1024 { small } else { 2 * small }));
+        let busy = squares as f64 / squares.next_multiple_of(device.multiprocessors) as f64;
+        let is_uneven =
+            if products.adds_mirror() { busy < 0.73 } else { squares < device.multiprocessors && busy < 0.6 };
+        if is_uneven && k >= LONG / 2 && work > SECOND_LAUNCH { Self::Sums } else { Self::Vendor }
     }
 }
 

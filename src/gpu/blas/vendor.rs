@@ -66,7 +66,7 @@ pub(in crate::gpu) struct Dialect {
     pub(in crate::gpu) triangles: [c_uint; 2],
     /// The status of a failed allocation.
     pub(in crate::gpu) out_of_memory: c_uint,
-    /// Whether its Hermitian updates can be trusted to ignore the diagonal's imaginary part, and to zero it.
+    /// Whether its Hermitian updates can be trusted to leave a real diagonal real.
     pub(in crate::gpu) keeps_diagonal_real: bool,
 }
 

@@ -7,6 +7,7 @@ constexpr bool IS_NATIVE = SF_HAS_MATRIX_UNIT && sizeof(real) == 8;
 constexpr unsigned PARTS = IS_COMPLEX ? 2 : 1, PANEL = DEPTH * (PITCH + 1), CREW_ROWS = SIDE / (16 * TALL), COPIES = SIDE * DEPTH / THREADS;
 // Squares that run at the same time come from this many rows, so that they share operands in the cache.
 constexpr unsigned BAND = 12;
+constexpr unsigned TERM_UNROLL = IS_NATIVE && IS_COMPLEX ? 1 : 4;
 
 // The skew lets a wave write along either index, and read four terms of eight lines, with no bank met twice.
 SF_INLINE unsigned in_panel(unsigned line, unsigned term) { return term * PITCH + term / 4 + line; }
@@ -123,7 +124,8 @@ struct Sums {
       __syncthreads();
       terms -= least(DEPTH, terms);
       if (terms > 0) start_copies(panels + 2 * PANEL - own);
-#pragma unroll 4
+      // Unrolled, the complex products would spill registers.
+#pragma unroll TERM_UNROLL
       for (unsigned term = 0; term < DEPTH; term += IS_NATIVE ? 4 : 1) add_terms(panels + own, panels + own + PANEL, term, flips_a);
     }
   }
