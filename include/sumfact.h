@@ -33,6 +33,9 @@
 // Flag: add to the output rather than overwrite it.
 #define SUMFACT_ADD 512
 
+// Flag: the input and the output of a transform are one vector.
+#define SUMFACT_IN_PLACE 8192
+
 // Flag: a basis alone takes coordinates as [slot][dimension], and values as [slot][component][field].
 #define SUMFACT_INTERLACED 1024
 
@@ -40,14 +43,11 @@
 #define SUMFACT_ON_HOST 2048
 
 // Flag: a contraction's inputs have t(ijcd) = t(jidc) and v(abcd) = v(badc). Only half of each is read. The plan
-// keeps a packed copy of the larger, which has half of its size and is not workspace, and renews it after a change.
+// keeps a packed copy of the larger, which has about half of its size and is not workspace, and renews it after a change.
 #define SUMFACT_PAIR_SYMMETRY 4096
 
 // A budget for a contraction's workspace that suits most.
 #define SUMFACT_DEFAULT_WORKSPACE 1073741824
-
-// The workspace unless another is set.
-#define ContractionOptions_DEFAULT_WORKSPACE (1 << 30)
 
 // The type of a vector's entries.
 enum sumfact_scalar
@@ -255,6 +255,34 @@ typedef int32_t sumfact_access;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
+// What a plan computes. Signs and normalisation are FFTW's: forward has the exponent -2 pi i j k / n, and neither
+// direction divides by n.
+enum sumfact_fft_kind
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : int32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+  // Complex to complex.
+  SUMFACT_FFT_KIND_FORWARD = 0,
+  // Complex to complex, with the opposite sign.
+  SUMFACT_FFT_KIND_INVERSE = 1,
+  // Forward, giving the first n / 2 + 1 entries along the last axis.
+  SUMFACT_FFT_KIND_REAL_TO_COMPLEX = 2,
+  // Inverse, from those entries.
+  SUMFACT_FFT_KIND_COMPLEX_TO_REAL = 3,
+  // Forward, times a multiplier, and inverse.
+  SUMFACT_FFT_KIND_CONVOLUTION = 4,
+  // Real to complex, times a multiplier, and complex to real.
+  SUMFACT_FFT_KIND_REAL_CONVOLUTION = 5,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum sumfact_fft_kind sumfact_fft_kind;
+#else
+typedef int32_t sumfact_fft_kind;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
 // How an operator takes a field to the points.
 enum sumfact_field_mode
 #if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
@@ -403,6 +431,9 @@ typedef struct sumfact_context sumfact_context;
 // A planned contraction, with its workspace.
 typedef struct sumfact_contraction sumfact_contraction;
 
+// A batch of transforms, ready to run on any vectors that hold it. It never changes.
+typedef struct sumfact_fft sumfact_fft;
+
 // A pointwise function.
 typedef struct sumfact_function sumfact_function;
 
@@ -513,6 +544,14 @@ typedef struct {
   // The terms of each sum.
   size_t k;
 } sumfact_update_shape;
+
+// Where the entries of the input or the output are. The numbers count that side's own entries, real or complex.
+typedef struct {
+  // One for each axis.
+  size_t strides[3];
+  // From a transform of the batch to the next.
+  size_t distance;
+} sumfact_fft_layout;
 
 // An input or output of a function.
 typedef struct {
@@ -874,6 +913,39 @@ sumfact_status sumfact_context_set_stream(sumfact_context *context, void *stream
 
 // Waits for all calls made so far.
 sumfact_status sumfact_context_synchronize(sumfact_context *context);
+
+// Plans `batch` transforms of 1 to 3 axes in the precision of `scalar`, whose results are multiplied by `scale`.
+// A null layout is dense with the last axis fastest, and in place its real rows are padded to the length of the
+// complex ones. `flags` is 0 or SUMFACT_IN_PLACE.
+sumfact_status sumfact_fft_create(sumfact_context *context,
+                                  sumfact_scalar scalar,
+                                  sumfact_fft_kind kind,
+                                  size_t rank,
+                                  const size_t *lengths,
+                                  size_t batch,
+                                  const sumfact_fft_layout *input,
+                                  const sumfact_fft_layout *output,
+                                  double scale,
+                                  uint32_t flags,
+                                  sumfact_fft **fft);
+
+// Runs the plan. In place, `input` and `output` are one vector, which for a real transform may be of either type.
+// `multiplier` is null, or for a convolution one dense complex spectrum. `workspace` is a complex vector, or null for
+// the plan's own.
+sumfact_status sumfact_fft_apply(const sumfact_fft *fft,
+                                 sumfact_vector *input,
+                                 sumfact_vector *multiplier,
+                                 sumfact_vector *output,
+                                 sumfact_vector *workspace);
+
+// The complex entries of workspace that a call takes.
+sumfact_status sumfact_fft_workspace(const sumfact_fft *fft, size_t *length);
+
+// The plan's passes for people to read, valid while the handle is.
+sumfact_status sumfact_fft_description(const sumfact_fft *fft, const char **description);
+
+// Ends the handle. Null is accepted.
+sumfact_status sumfact_fft_destroy(sumfact_fft *fft);
 
 // Creates a function on F32 or F64 values. On a GPU its source is read here, and compiled at its first use.
 // Unless its context is writable, several threads may call it at once.

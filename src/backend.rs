@@ -12,8 +12,8 @@ use num_complex::Complex64;
 use crate::error::{Result, error};
 use crate::scalar::ScalarType;
 use crate::spec::{
-    BasisSpec, BasisTask, Bindings, MapOp, Memory, OperatorSpec, PairPacking, Permutation, Products, ReduceOp, Runs,
-    Transfer,
+    BasisSpec, BasisTask, Bindings, FftSpec, MapOp, Memory, OperatorSpec, PairPacking, Permutation, Products, ReduceOp,
+    Runs, Transfer,
 };
 
 /// Computes on one processor.
@@ -89,6 +89,12 @@ pub unsafe trait Backend: Send + Sync {
         Err(error!(Unsupported, "the {} backend has no matrix products", self.name()))
     }
 
+    /// Prepares Fourier transforms.
+    fn fft_kernel(&self, spec: &FftSpec) -> Result<Box<dyn FftKernel>> {
+        let _ = spec;
+        Err(error!(Unsupported, "the {} backend has no Fourier transforms", self.name()))
+    }
+
     /// Copies a box of entries into another order.
     ///
     /// # Safety
@@ -140,6 +146,21 @@ pub trait BasisKernel: Send + Sync {
     /// `input` and `output` are disjoint, and hold the task's data for that many elements. The weights have a
     /// null input.
     unsafe fn apply(&self, elements: usize, input: *const u8, output: *mut u8) -> Result<()>;
+}
+
+/// The sweeps of a Fourier transform, ready to run.
+pub trait FftKernel: Send + Sync {
+    /// Its passes, for the log.
+    fn description(&self) -> String;
+
+    /// The complex entries of workspace that it takes, those that the sweeps stage included.
+    fn workspace(&self) -> usize;
+
+    /// Runs the sweeps on each [`FftArray`](crate::spec::FftArray), of which those that it does not use are null.
+    ///
+    /// # Safety
+    /// The arrays hold what the sweeps reach. The output and the workspace are disjoint from each other and the rest.
+    unsafe fn apply(&self, arrays: [*mut u8; 4]) -> Result<()>;
 }
 
 /// A vendor's stream handle: a `cudaStream_t` or `hipStream_t`.

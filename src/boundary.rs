@@ -10,7 +10,8 @@ use std::sync::Once;
 
 use crate::error::{Result, checked_size, ensure, error};
 use crate::{
-    Access, Family, FieldMode, Layout, Memory, Norm, Order, Ownership, Quadrature, ScalarType, Transpose, Triangle,
+    Access, Family, FftKind, FieldMode, Layout, Memory, Norm, Order, Ownership, Quadrature, ScalarType, Transpose,
+    Triangle,
 };
 
 thread_local! {
@@ -128,6 +129,7 @@ macro_rules! numbered {
 numbered!(
     Access::ReadWrite,
     Family::Hcurl,
+    FftKind::RealConvolution,
     FieldMode::Curl,
     Layout::ElementFastest,
     Memory::Device,

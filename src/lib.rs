@@ -27,6 +27,7 @@ mod context;
 pub mod cpu;
 mod environment;
 mod error;
+mod fft;
 mod function;
 pub mod gpu;
 mod host_buffer;
@@ -46,14 +47,15 @@ pub use blas::{GemmBatch, GemmShape, GemvShape, Matrix, Order, Transpose, Update
 pub use ceed::register_ceed_backends;
 pub use context::{Context, devices};
 pub use error::{Error, ErrorKind, Result};
+pub use fft::Fft;
 pub use function::{CFunction, CFunctionPointer, Function, Number, Physics, Point, SourceFile};
 pub use num_complex::{Complex32, Complex64};
 pub use operator::{Coefficient, Mesh, Model, Operand, Operator, OperatorBuilder, Points, Space};
 pub use restriction::Restriction;
 pub use scalar::{Scalar, ScalarType};
 pub use spec::{
-    BackendKind, BasisKind, BasisShape, BasisSpec, BasisTask, DenseShape, Family, FieldMode, Layout, Memory, Modes,
-    Quadrature, Resource, RestrictionShape, RestrictionSpec, Signature, Triangle,
+    BackendKind, BasisKind, BasisShape, BasisSpec, BasisTask, DenseShape, Family, FftKind, FftLayout, FftShape,
+    FieldMode, Layout, Memory, Modes, Quadrature, Resource, RestrictionShape, RestrictionSpec, Signature, Triangle,
 };
 pub use tensor::{Contraction, ContractionOptions, Tensor, Tiling};
 pub use vector::{Access, Buffer, Norm, Ownership, ReadGuard, Vector, WriteGuard};

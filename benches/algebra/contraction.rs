@@ -8,9 +8,8 @@ use sumfact::{Complex32, Complex64, ContractionOptions, Memory, Scalar, ScalarTy
 
 use crate::in_c::{self, *};
 use crate::peer::Routine;
-use crate::products::array_of;
-use crate::support::c::{check, sumfact_vector_destroy};
-use crate::support::{Outcome, time};
+use crate::support::c::{borrow, check, sumfact_vector_destroy};
+use crate::support::{Outcome, array_of, time, time_in_turns};
 use crate::{Bench, Timing};
 
 /// Letters from i on are occupied and come in 4 blocks, and those before it are virtual and come in 10.
@@ -133,7 +132,7 @@ fn measure<T: Scalar>(bench: &Bench, kind: &str, expression: &str, tilings: &[Ti
             return Err("the result is wrong".into());
         }
     }
-    let mut seconds = bench.time(&[&peer, &rust, &in_c])?;
+    let mut seconds = time_in_turns(context, &[&peer, &rust, &in_c])?;
     if link > 0.0 {
         println!("the link takes {:.0} us and the GEMM {:.0} us", 1e6 * link, 1e6 * seconds[0]);
         seconds[0] = seconds[0].max(link);

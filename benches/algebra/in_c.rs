@@ -2,11 +2,9 @@
 
 use std::ffi::{c_char, c_int};
 
-use sumfact::{Complex64, Memory, Ownership, ScalarType, Vector};
+use sumfact::{Complex64, ScalarType};
 
-use crate::peer::Pointer;
-use crate::support::Outcome;
-use crate::support::c::{Handle, check, sumfact_vector_create, sumfact_vector_set};
+use crate::support::c::Handle;
 
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -98,23 +96,4 @@ unsafe extern "C" {
         c: Handle,
     ) -> c_int;
     pub safe fn sumfact_contraction_destroy(plan: Handle) -> c_int;
-}
-
-/// Makes a C vector use the array of a Rust one, or creates one that does.
-///
-/// # Safety
-/// The array is the model's in that memory, and outlives the vector.
-pub unsafe fn borrow(
-    context: Handle,
-    vector: Option<Handle>,
-    model: &Vector,
-    memory: Memory,
-    array: Pointer,
-) -> Outcome<Handle> {
-    let mut own = vector.unwrap_or(std::ptr::null_mut());
-    if vector.is_none() {
-        check(sumfact_vector_create(context, model.scalar(), model.len(), &mut own))?;
-    }
-    // SAFETY: the caller's promise.
-    check(unsafe { sumfact_vector_set(own, model.scalar(), memory, Ownership::Borrow as c_int, array) }).map(|()| own)
 }

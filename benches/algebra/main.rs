@@ -16,7 +16,7 @@ use sumfact::Context;
 use crate::peer::Peer;
 use crate::support::c::{self, Handle};
 use crate::support::harness::copy_bandwidth;
-use crate::support::{Outcome, Report, geometric_mean, time};
+use crate::support::{Outcome, Report, geometric_mean};
 
 /// Every result is checked before it is timed.
 #[derive(Parser)]
@@ -118,18 +118,6 @@ pub struct Timing {
 }
 
 impl Bench {
-    /// The calls take turns, since a GPU's clock falls as it heats up.
-    fn time(&self, calls: &[&dyn Fn() -> Outcome]) -> Outcome<Vec<f64>> {
-        let mut rounds = vec![Vec::new(); calls.len()];
-        for _ in 0..5 {
-            for (call, seconds) in calls.iter().zip(&mut rounds) {
-                seconds.push(time(1, 0.015, call, &|| Ok(self.context.synchronize()?))?);
-            }
-        }
-        rounds.iter_mut().for_each(|seconds| seconds.sort_by(f64::total_cmp));
-        Ok(rounds.iter().map(|seconds| seconds[2]).collect())
-    }
-
     fn run(&self, case: &str) -> Outcome<Timing> {
         let [scalar, kind, flags, sizes] =
             case.split(':').collect::<Vec<_>>().try_into().map_err(|_| "expected four fields")?;

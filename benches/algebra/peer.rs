@@ -6,6 +6,7 @@ use std::path::Path;
 use libloading::Library;
 use sumfact::{Complex32, Complex64, ScalarType};
 
+use crate::call;
 use crate::support::Outcome;
 
 pub type Pointer = *mut c_void;
@@ -42,14 +43,6 @@ impl Routine<'_> {
             if self.name.ends_with("rk") { 1.0 } else { 2.0 } * if self.scalar.is_complex() { 4.0 } else { 1.0 };
         factor * self.count as f64 * self.sizes.iter().product::<usize>() as f64
     }
-}
-
-/// Calls a function whose parameters have the types of the arguments.
-macro_rules! call {
-    ($function:expr, $($argument:expr),*) => {
-        std::mem::transmute::<*const (), unsafe extern "C" fn($(call!(@type $argument)),*) -> c_int>($function)($($argument),*)
-    };
-    (@type $argument:expr) => { _ };
 }
 
 impl Peer {

@@ -1,14 +1,14 @@
 //! One BLAS routine on every interface, all on the same arrays.
 
 use sumfact::{
-    Access, Complex32, Complex64, Context, GemmShape, GemvShape, Memory, Norm, Order, Ownership, Scalar, ScalarType,
-    Transpose, Triangle, UpdateShape, Vector,
+    Complex32, Complex64, Context, GemmShape, GemvShape, Norm, Order, Ownership, Scalar, ScalarType, Transpose,
+    Triangle, UpdateShape, Vector,
 };
 
 use crate::in_c::*;
 use crate::peer::{Pointer, Routine};
-use crate::support::c::{check, sumfact_vector_destroy};
-use crate::support::{Outcome, random};
+use crate::support::c::{borrow, check, sumfact_vector_destroy};
+use crate::support::{Outcome, array_of, random, time_in_turns};
 use crate::{Bench, Timing};
 
 pub fn run(bench: &Bench, scalar: ScalarType, name: &str, flags: &str, sizes: &[usize]) -> Outcome<Timing> {
@@ -29,12 +29,6 @@ pub fn run(bench: &Bench, scalar: ScalarType, name: &str, flags: &str, sizes: &[
     [measure::<f32, f32>, measure::<f64, f64>, measure::<Complex32, f32>, measure::<Complex64, f64>][scalar as usize](
         bench, &routine,
     )
-}
-
-/// The vector's array, which stays where it is while nothing moves the values.
-pub fn array_of<T: Scalar>(vector: &Vector, memory: Memory) -> Outcome<Pointer> {
-    let array = vector.get::<T>(memory, Access::ReadWrite)?;
-    Ok(vector.restore().map(|()| array.cast())?)
 }
 
 fn in_rust(context: &Context, routine: &Routine, vectors: &[Vector]) -> Outcome {
@@ -123,7 +117,7 @@ fn measure<T: Scalar, Real: Scalar>(bench: &Bench, routine: &Routine) -> Outcome
             return Err(format!("interface {index} differs from the peer by {error:e}").into());
         }
     }
-    let seconds = bench.time(calls)?;
+    let seconds = time_in_turns(context, calls)?;
     handles.into_iter().try_for_each(|handle| check(sumfact_vector_destroy(handle)))?;
     Ok(Timing {
         seconds,

@@ -3,7 +3,9 @@
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ptr::null_mut;
 
-use sumfact::{BasisShape, Complex64, Layout, Memory, Quadrature, RestrictionShape, Scalar, ScalarType};
+use sumfact::{
+    BasisShape, Complex64, Layout, Memory, Ownership, Quadrature, RestrictionShape, Scalar, ScalarType, Vector,
+};
 
 use super::Outcome;
 
@@ -111,4 +113,23 @@ pub unsafe fn inspect<T: Scalar>(vector: Handle, len: usize, inspect: &dyn Fn(&[
 
 pub fn destroy_job(operator: Handle, vectors: [Handle; 2]) {
     assert_eq!((sumfact_operator_destroy(operator), vectors.map(|vector| sumfact_vector_destroy(vector))), (0, [0; 2]));
+}
+
+/// Makes a C vector use the array of a Rust one, or creates one that does.
+///
+/// # Safety
+/// The array is the model's in that memory, and outlives the vector.
+pub unsafe fn borrow(
+    context: Handle,
+    vector: Option<Handle>,
+    model: &Vector,
+    memory: Memory,
+    array: Handle,
+) -> Outcome<Handle> {
+    let mut own = vector.unwrap_or(std::ptr::null_mut());
+    if vector.is_none() {
+        check(sumfact_vector_create(context, model.scalar(), model.len(), &mut own))?;
+    }
+    // SAFETY: the caller's promise.
+    check(unsafe { sumfact_vector_set(own, model.scalar(), memory, Ownership::Borrow as c_int, array) }).map(|()| own)
 }

@@ -7,6 +7,7 @@ pub mod harness;
 pub mod nodes;
 
 use std::error::Error;
+use std::ffi::c_void;
 use std::fs::File;
 use std::io::Write;
 use std::path::Path;
@@ -15,7 +16,7 @@ use std::time::Instant;
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use rayon::prelude::*;
-use sumfact::{BasisTask, Modes, Scalar};
+use sumfact::{Access, BasisTask, Context, Memory, Modes, Scalar, Vector};
 
 pub type Outcome<T = ()> = Result<T, Box<dyn Error + Send + Sync>>;
 
@@ -53,6 +54,34 @@ pub fn time(
     let mut seconds = (0..batches).map(|_| batch(repeats)).collect::<Outcome<Vec<f64>>>()?;
     seconds.sort_by(f64::total_cmp);
     Ok(seconds[batches / 2])
+}
+
+/// Each call's median seconds. They take turns, since a GPU's clock falls as it heats up.
+pub fn time_in_turns(context: &Context, calls: &[&dyn Fn() -> Outcome]) -> Outcome<Vec<f64>> {
+    let mut rounds = vec![Vec::new(); calls.len()];
+    for _ in 0..5 {
+        for (call, seconds) in calls.iter().zip(&mut rounds) {
+            seconds.push(time(1, 0.015, call, &|| Ok(context.synchronize()?))?);
+        }
+    }
+    rounds.iter_mut().for_each(|seconds| seconds.sort_by(f64::total_cmp));
+    Ok(rounds.iter().map(|seconds| seconds[2]).collect())
+}
+
+/// The vector's array, which stays where it is while nothing moves the values.
+pub fn array_of<T: Scalar>(vector: &Vector, memory: Memory) -> Outcome<*mut c_void> {
+    let array = vector.get::<T>(memory, Access::ReadWrite)?;
+    Ok(vector.restore().map(|()| array.cast())?)
+}
+
+/// Calls a function whose parameters have the types of the arguments.
+#[macro_export]
+macro_rules! call {
+    (@type $argument:expr) => { _ };
+    ($function:expr, $($argument:expr),*) => { $crate::call!($function => std::ffi::c_int, $($argument),*) };
+    ($function:expr => $result:ty, $($argument:expr),*) => {
+        std::mem::transmute::<*const (), unsafe extern "C" fn($($crate::call!(@type $argument)),*) -> $result>($function)($($argument),*)
+    };
 }
 
 pub fn geometric_mean(values: impl IntoIterator<Item = f64>) -> f64 {

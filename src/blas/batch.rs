@@ -8,11 +8,11 @@ use parking_lot::Mutex;
 
 use super::GemmShape;
 use super::call::Call;
-use super::overlap::{Footprint, Listed};
 use super::placement::Placement;
 use crate::context::Context;
 use crate::error::{Result, ensure, error};
 use crate::scalar::{Scalar, ScalarType};
+use crate::spec::overlap::{Footprint, Listed};
 use crate::spec::{Axis, Memory};
 use crate::vector::{Buffer, Vector};
 
@@ -181,8 +181,7 @@ impl GemmBatch {
 
     fn footprints(&self, index: usize, array: usize) -> impl ExactSizeIterator<Item = Footprint> + Clone {
         let list = if self.spans[index].is_empty() { &[] } else { &self.lists[index][..] };
-        list.iter()
-            .map(move |offset| Footprint::new(&self.placements[index], array + offset, Axis::UNIT, self.scalar.size()))
+        list.iter().map(move |offset| self.placements[index].footprint(self.scalar, array + offset, Axis::UNIT))
     }
 
     /// Refuses an input that shares an entry with C, given where the arrays of C and of the input start.

@@ -5,7 +5,6 @@ use std::ptr::{null, null_mut};
 use num_complex::Complex64;
 
 use super::Matrix;
-use super::overlap::Footprint;
 use super::placement::Placement;
 use crate::context::Context;
 use crate::error::{Result, ensure};
@@ -41,7 +40,7 @@ impl Call<'_> {
         }
         let footprint = |index: usize, array: usize, first: usize, extent| {
             let start = array + (matrices[index].offset + first * matrices[index].stride) * scalar.size();
-            Footprint::new(&self.placements[index], start, Axis { extent, ..batches[index] }, scalar.size())
+            self.placements[index].footprint(scalar, start, Axis { extent, ..batches[index] })
         };
         ensure!(
             self.count == 1 || !footprint(2, 0, 0, 1).meets(&footprint(2, 0, 1, self.count - 1)),
@@ -51,8 +50,11 @@ impl Call<'_> {
             self.count
         );
         for input in (0..2).filter(|_| self.reads_inputs(scalar)) {
+            let bytes = |index: usize| matrices[index].vector.len() * scalar.size();
             let meets = |[ours, theirs]: [usize; 2]| {
-                footprint(2, ours, 0, self.count).meets(&footprint(input, theirs, 0, self.count))
+                ours < theirs + bytes(input)
+                    && theirs < ours + bytes(2)
+                    && footprint(2, ours, 0, self.count).meets(&footprint(input, theirs, 0, self.count))
             };
             let is_shared = matrices[2].vector.array_pairs(matrices[input].vector).any(meets);
             ensure!(!is_shared, Overlap, "{c} overlaps {}", self.placements[input].name);
@@ -93,17 +95,13 @@ impl Call<'_> {
         let each = self.lease_each()?;
         let entries = self.count * Axis::volume(&self.placements[2].axes);
         let is_partial = entries < output.len() || self.update.is_some();
-        let is_fresh = !reads_output && !output.is_written();
-        let target = output.operand(Access::of_output(reads_output || (is_partial && !is_fresh)), name)?;
+        let target = output.output(reads_output, is_partial, name)?;
         let starts = [0, 1, 2].map(|index| {
             let lease = leases.get(index).and_then(Option::as_ref).unwrap_or(&target);
             lease.pointer().wrapping_add(matrices[index].offset.wrapping_mul(scalar.size()))
         });
         // SAFETY: the caller's promise, and everything is leased in the backend's memory.
         unsafe {
-            if is_fresh && is_partial {
-                context.zero(scalar, output.len(), target.pointer())?;
-            }
             let each = each.as_ref().map(|leases| leases.each_ref().map(|lease| lease.pointer().cast_const()));
             self.multiply(context, scalar, starts, matrices.map(|matrix| matrix.stride), each)?;
         }

@@ -2,7 +2,6 @@
 
 mod batch;
 mod call;
-mod overlap;
 mod placement;
 
 use num_complex::Complex64;

@@ -3,6 +3,7 @@
 use super::{Order, Transpose};
 use crate::error::{Result, ensure, error};
 use crate::scalar::ScalarType;
+use crate::spec::overlap::Footprint;
 use crate::spec::{Axis, MatrixView};
 
 /// A matrix as a product sees it, after any transposition.
@@ -45,17 +46,12 @@ impl Placement {
 
     /// The length of a vector that holds a batch of such matrices from an offset.
     pub(super) fn end(&self, offset: usize, batch: Axis<1>) -> Result<usize> {
-        if self.is_empty() || batch.extent == 0 {
-            return Ok(0);
-        }
-        let last = self
-            .axes
-            .iter()
-            .chain([&batch])
-            .try_fold(offset, |last, axis| last.checked_add((axis.extent - 1).checked_mul(axis.strides[0])?));
-        // No vector of any type is longer.
-        let end = last.filter(|&last| last < isize::MAX as usize / size_of::<[f64; 2]>()).map(|last| last + 1);
+        let end = Axis::end(&[self.axes[0], self.axes[1], batch], offset);
         end.ok_or_else(|| error!(SizeOverflow, "{} would end past the address space", self.name))
+    }
+
+    pub(super) fn footprint(&self, scalar: ScalarType, start: usize, batch: Axis<1>) -> Footprint {
+        Footprint::new(start, &[self.axes[0], self.axes[1], batch], scalar.size())
     }
 
     pub(super) fn view(&self, scalar: ScalarType, start: *mut u8, batch_stride: usize) -> MatrixView {

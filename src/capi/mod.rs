@@ -10,6 +10,7 @@ mod basis;
 mod blas;
 mod buffer;
 mod context;
+mod fft;
 mod function;
 mod handles;
 mod operator;

@@ -1,6 +1,7 @@
 //! The CPU backend.
 
 mod basis;
+mod fft;
 mod gemm;
 mod lanes;
 mod operator;
@@ -20,12 +21,12 @@ use num_complex::Complex64;
 
 use self::simd::{Isa, Real, with_isa};
 use self::threads::Threads;
-use crate::backend::{Backend, BasisKernel, Fusion};
+use crate::backend::{Backend, BasisKernel, FftKernel, Fusion};
 use crate::error::{Result, error};
 use crate::scalar::{ScalarType, with_scalar};
 use crate::spec::{
-    BasisSpec, BasisTask, InstructionSet, MapOp, Modes, OperatorSpec, PairPacking, Permutation, Products, ReduceOp,
-    Resource, Transfer,
+    BasisSpec, BasisTask, FftSpec, InstructionSet, MapOp, Modes, OperatorSpec, PairPacking, Permutation, Products,
+    ReduceOp, Resource, Transfer,
 };
 
 /// Computes on the host's cores, with SIMD chosen at run time.
@@ -127,6 +128,13 @@ unsafe impl Backend for Cpu {
     unsafe fn multiply(&self, products: &Products) -> Result<()> {
         // SAFETY: the requirements are this method's.
         with_scalar!(products.scalar, T => unsafe { gemm::multiply::<T>(self, products) })
+    }
+
+    fn fft_kernel(&self, spec: &FftSpec) -> Result<Box<dyn FftKernel>> {
+        Ok(match spec.scalar {
+            ScalarType::C32 => Box::new(fft::Sweeps::<f32>::new(spec, self.threads.clone())?),
+            _ => Box::new(fft::Sweeps::<f64>::new(spec, self.threads.clone())?),
+        })
     }
 
     unsafe fn permute(&self, permutation: &Permutation) -> Result<()> {

@@ -14,6 +14,7 @@ mod blas;
 mod cache;
 pub mod cuda;
 mod driver;
+mod fft;
 pub mod hip;
 mod launch_table;
 mod operator;
@@ -39,11 +40,12 @@ use self::runtime::Runtime;
 use self::tensor::TensorKernels;
 use self::transfer::Transfers;
 use self::vector::VectorKernels;
-use crate::backend::{Backend, BasisKernel, Device, Fusion};
+use crate::backend::{Backend, BasisKernel, Device, FftKernel, Fusion};
 use crate::error::Result;
 use crate::scalar::ScalarType;
 use crate::spec::{
-    BasisSpec, BasisTask, MapOp, OperatorSpec, PairPacking, Permutation, Products, ReduceOp, Resource, Transfer,
+    BasisSpec, BasisTask, FftSpec, MapOp, OperatorSpec, PairPacking, Permutation, Products, ReduceOp, Resource,
+    Transfer,
 };
 
 /// Computes on one GPU, with kernels compiled when they are first used.
@@ -169,6 +171,10 @@ unsafe impl<D: Driver> Backend for Gpu<D> {
     unsafe fn multiply(&self, products: &Products) -> Result<()> {
         // SAFETY: the requirements are this method's.
         unsafe { self.blas.multiply(products) }
+    }
+
+    fn fft_kernel(&self, spec: &FftSpec) -> Result<Box<dyn FftKernel>> {
+        Ok(Box::new(fft::Passes::new(&self.runtime, spec)?))
     }
 
     unsafe fn permute(&self, permutation: &Permutation) -> Result<()> {

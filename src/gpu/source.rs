@@ -97,6 +97,10 @@ impl<A> Source<A> {
         let _ = writeln!(self.constants, "constexpr {declaration} = {value};");
     }
 
+    pub(super) fn alias(&mut self, name: &str, meaning: &str) {
+        let _ = writeln!(self.constants, "typedef {meaning} {name};");
+    }
+
     /// Declares what number.cuh needs. Callers' arrays are sure to be aligned only as a real number is.
     pub(super) fn numbers(&mut self, scalar: ScalarType, alignment: usize) {
         self.constant("bool IS_COMPLEX", scalar.is_complex());

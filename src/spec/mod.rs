@@ -2,12 +2,14 @@
 
 mod basis;
 mod dense;
+mod fft;
 mod function;
 mod gemm;
 mod layout;
 pub(crate) mod matrix;
 mod operator;
 mod orientation;
+pub(crate) mod overlap;
 mod polynomials;
 mod quadrature;
 mod resource;
@@ -18,6 +20,9 @@ mod vector;
 
 pub use basis::{BasisKind, BasisShape, BasisSpec, BasisTask, MAX_COMPONENTS, MAX_SIZE_1D, Modes};
 pub use dense::{DenseShape, Family, MAX_DENSE_SIZE};
+pub use fft::{
+    FFT_DIMENSIONS, FftArray, FftKind, FftLayout, FftShape, FftSpec, MAX_FFT_LENGTH, Place, Sweep, SweepTask,
+};
 pub use function::{
     Call, DeviceFunction, Field, FieldMode, FunctionSpec, HostFunction, MAX_FIELDS, MAX_POINT_VALUES,
     MAX_VECTOR_LENGTH, Signature,

@@ -53,6 +53,19 @@ impl<const ARRAYS: usize> Axis<ARRAYS> {
     }
 }
 
+impl Axis<1> {
+    /// The length of a vector that holds what the axes reach from an offset, unless no vector of every type is so long.
+    pub(crate) fn end(axes: &[Self], offset: usize) -> Option<usize> {
+        if axes.iter().any(|axis| axis.extent == 0) {
+            return Some(0);
+        }
+        let last = axes
+            .iter()
+            .try_fold(offset, |last, axis| last.checked_add((axis.extent - 1).checked_mul(axis.strides[0])?));
+        last.filter(|&last| last < isize::MAX as usize / size_of::<Complex64>()).map(|last| last + 1)
+    }
+}
+
 /// `target = source + beta target`, over a box of entries. The target is not read where beta is zero.
 #[derive(Clone, Debug)]
 pub struct Permutation {

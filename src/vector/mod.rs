@@ -221,6 +221,17 @@ impl Vector {
         self.operand_in(self.context.memory(), access, name)
     }
 
+    /// Leases an output of which only a part may be written. If the vector has no values yet, the rest is zeroed.
+    pub(crate) fn output(&self, is_read: bool, is_partial: bool, name: &str) -> Result<Lease<'_>> {
+        let is_fresh = is_partial && !is_read && !self.is_written();
+        let lease = self.operand(Access::of_output(is_read || (is_partial && !is_fresh)), name)?;
+        if is_fresh {
+            // SAFETY: the vector is leased in the backend's memory.
+            unsafe { self.context.zero(self.scalar, self.len, lease.pointer())? };
+        }
+        Ok(lease)
+    }
+
     pub(crate) fn operand_in(&self, memory: Memory, access: Access, name: &str) -> Result<Lease<'_>> {
         self.lease(memory, access).map_err(|error| error.about(name))
     }

@@ -18,7 +18,7 @@ include_directories(${root}/include)
 include_directories(SYSTEM ${CEED_INCLUDE})
 link_libraries(m ${CMAKE_DL_LIBS} Threads::Threads)
 
-set(abi_programs abi abi_operators abi_elements abi_algebra)
+set(abi_programs abi abi_operators abi_elements abi_algebra abi_fft)
 set(ceed_programs ceed ceed_bases ceed_operators ceed_assembly ceed_hosts)
 foreach(program ${abi_programs} ${ceed_programs})
   add_executable(${program} ${program}.c)

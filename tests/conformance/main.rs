@@ -12,6 +12,8 @@ mod device;
 mod emulated;
 #[path = "../emulator/mod.rs"]
 mod emulator;
+mod fft;
+mod fourier;
 mod function;
 mod hip_driver;
 mod host;
@@ -160,6 +162,8 @@ fn main() {
             (contraction::TESTS, true),
             (contraction::on_gpus::TESTS, processor != Processor::Cpu),
             (blas::on_gpus::TESTS, processor != Processor::Cpu),
+            (fft::TESTS, true),
+            (fft::on_gpus::TESTS, processor != Processor::Cpu),
             (device::TESTS, processor != Processor::Cpu),
             (device::large::TESTS, processor == Processor::Gpu),
         ];

@@ -1,43 +1,40 @@
-//! Whether matrices share an entry. Blocks of one larger matrix interleave, so their ranges of addresses do not tell.
+//! Whether strided arrays share an entry. Blocks of one larger array interleave, so their ranges of addresses do not tell.
 
 use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::placement::Placement;
+use super::{Axes, Axis};
 use crate::error::{Result, error};
-use crate::spec::Axis;
 
-/// The bytes of a matrix, or of a strided batch.
-#[derive(Clone, Copy)]
-pub(super) struct Footprint {
+/// The bytes of a strided array.
+#[derive(Clone)]
+pub(crate) struct Footprint {
     start: usize,
-    /// With strides in bytes.
-    axes: [Axis<1>; 4],
+    /// With strides in bytes, from those of one entry on.
+    axes: Axes<1>,
 }
 
 impl Footprint {
-    /// The matrices are not empty, and end within the address space.
-    pub(super) fn new(placement: &Placement, start: usize, batch: Axis<1>, size: usize) -> Self {
-        let [rows, columns, batch] =
-            [placement.axes[0], placement.axes[1], batch].map(|Axis { extent, strides: [stride] }| {
-                if extent > 1 && stride > 0 { Axis { extent, strides: [stride * size] } } else { Axis::UNIT }
-            });
-        Self { start, axes: [Axis { extent: size, strides: [1] }, rows, columns, batch] }
+    /// The array is not empty, and ends within the address space.
+    pub(crate) fn new(start: usize, axes: &[Axis<1>], size: usize) -> Self {
+        let moving = axes.iter().filter(|axis| axis.extent > 1 && axis.strides[0] > 0);
+        let axes = moving.map(|axis| Axis { strides: [axis.strides[0] * size], ..*axis });
+        Self { start, axes: [Axis { extent: size, strides: [1] }].into_iter().chain(axes).collect() }
     }
 
-    pub(super) fn addresses(&self) -> Range<usize> {
+    fn addresses(&self) -> Range<usize> {
         self.start..self.start + reach(&self.axes) + 1
     }
 
     /// Counting from the other's last byte backwards, a shared byte is a way to make up the distance from strides.
-    pub(super) fn meets(&self, other: &Self) -> bool {
+    pub(crate) fn meets(&self, other: &Self) -> bool {
         let (ours, theirs) = (self.addresses(), other.addresses());
         if ours.end <= theirs.start || theirs.end <= ours.start {
             return false;
         }
-        let mut steps: SmallVec<[Axis<1>; 8]> =
-            self.axes.into_iter().chain(other.axes).filter(|axis| axis.extent > 1).collect();
+        let mut steps: SmallVec<[Axis<1>; 12]> =
+            self.axes.iter().chain(&other.axes).copied().filter(|axis| axis.extent > 1).collect();
         steps.sort_unstable_by_key(|axis| axis.strides);
         steps.dedup_by(|next, last| {
             // Steps of a multiple that the smaller ones can bridge just extend those.
@@ -57,7 +54,7 @@ impl Footprint {
 
     /// Its contiguous ranges.
     fn runs(&self) -> impl ExactSizeIterator<Item = Range<usize>> + use<> {
-        let (start, axes) = (self.start, Axis::merged(self.axes, 0));
+        let (start, axes) = (self.start, Axis::merged(self.axes.iter().copied(), 0));
         (0..Axis::volume(&axes[1..])).map(move |position| {
             let first = start + Axis::offsets(&axes[1..], position)[0];
             first..first + axes[0].extent
@@ -76,10 +73,10 @@ fn can_cover(steps: &[Axis<1>], distance: usize) -> bool {
 }
 
 /// The bytes of a list of matrices, as sorted ranges, each with its product's number.
-pub(super) struct Listed(Vec<(Range<usize>, usize)>);
+pub(crate) struct Listed(Vec<(Range<usize>, usize)>);
 
 impl Listed {
-    pub(super) fn new(footprints: impl ExactSizeIterator<Item = Footprint> + Clone) -> Result<Self> {
+    pub(crate) fn new(footprints: impl ExactSizeIterator<Item = Footprint> + Clone) -> Result<Self> {
         let each = footprints.clone().next().map_or(0, |first| first.runs().len());
         let mut runs = Vec::new();
         runs.try_reserve_exact(footprints.len().saturating_mul(each)).map_err(|_| {
@@ -91,12 +88,12 @@ impl Listed {
     }
 
     /// Two products that share a byte.
-    pub(super) fn clash(&self) -> Option<[usize; 2]> {
+    pub(crate) fn clash(&self) -> Option<[usize; 2]> {
         self.0.windows(2).find(|pair| pair[1].0.start < pair[0].0.end).map(|pair| [pair[0].1, pair[1].1])
     }
 
     /// A product that shares a byte with the matrix. There is no clash.
-    pub(super) fn meets(&self, other: &Footprint) -> Option<usize> {
+    pub(crate) fn meets(&self, other: &Footprint) -> Option<usize> {
         other.runs().find_map(|run| {
             let (next, product) = self.0.get(self.0.partition_point(|(own, _)| own.end <= run.start))?;
             (next.start < run.end).then_some(*product)

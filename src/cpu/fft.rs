@@ -1,0 +1,305 @@
+//! Fourier transforms through `rustfft` and `realfft`, a few neighbouring lines at a time.
+
+use std::ops::Range;
+use std::slice::from_raw_parts_mut;
+use std::sync::Arc;
+
+use num_complex::Complex;
+use realfft::{ComplexToReal, RealFftPlanner, RealToComplex};
+use rustfft::{Fft, FftNum, FftPlanner};
+
+use super::simd::prefetch;
+use super::threads::{Shared, Threads};
+use crate::backend::FftKernel;
+use crate::error::Result;
+use crate::host_buffer::{CACHE_LINE, HostBuffer};
+use crate::scalar::Scalar;
+use crate::spec::{Axes, Axis, FftArray, FftSpec, Place, Sweep, SweepTask};
+
+/// The lines of a tile fill this much, so that short ones share a call.
+const TILE_BYTES: usize = 16 << 10;
+/// Lines that interleave are taken this many bytes across, as far as the tile stays in the second-level cache.
+const ACROSS_BYTES: usize = 512;
+const CACHE_BYTES: usize = 512 << 10;
+/// The rows ahead of a gather or a scatter that are being fetched.
+const LEAD: usize = 12;
+
+enum Transform<T> {
+    Complex(Arc<dyn Fft<T>>),
+    FromReal(Arc<dyn RealToComplex<T>>),
+    ToReal(Arc<dyn ComplexToReal<T>>),
+}
+
+struct Lines<T> {
+    sweep: Sweep,
+    /// The forward transform and the inverse, as far as the task has them.
+    transforms: [Option<Transform<T>>; 2],
+    /// With strides in the source, the target and the multiplier. Tiles run along the first.
+    axes: Axes<3>,
+    len: usize,
+    /// The complex entries of a line, and from one line of a tile to the next.
+    entries: usize,
+    pitch: usize,
+    tile: usize,
+    parts: usize,
+    /// What the transforms need beside the tile.
+    scratch: usize,
+}
+
+pub(super) struct Sweeps<T> {
+    sweeps: Vec<Lines<T>>,
+    staged: usize,
+    threads: Arc<Threads>,
+}
+
+impl<T: FftNum + Scalar> Sweeps<T> {
+    pub(super) fn new(spec: &FftSpec, threads: Arc<Threads>) -> Result<Self> {
+        let mut planners = (FftPlanner::new(), RealFftPlanner::new());
+        let sweeps =
+            spec.sweeps.iter().map(|sweep| Lines::new(sweep, &mut planners, &threads)).collect::<Result<_>>()?;
+        Ok(Self { sweeps, staged: spec.staged, threads })
+    }
+}
+
+impl<T: FftNum + Scalar> FftKernel for Sweeps<T> {
+    fn description(&self) -> String {
+        let each = |own: &Lines<T>| format!("{} in tiles of {} on {} threads", own.len, own.tile, own.parts);
+        self.sweeps.iter().map(each).collect::<Vec<_>>().join("; ")
+    }
+
+    fn workspace(&self) -> usize {
+        self.staged + self.sweeps.iter().map(|own| own.parts * own.room()).max().unwrap_or(0)
+    }
+
+    unsafe fn apply(&self, arrays: [*mut u8; 4]) -> Result<()> {
+        let arrays = arrays.map(|array| Shared::<Complex<T>>::new(array));
+        self.sweeps.iter().try_for_each(|lines| {
+            self.threads.split(lines.tiles(), lines.parts, |part, tiles| {
+                let room = arrays[FftArray::Workspace as usize].at(self.staged + part * lines.room());
+                // SAFETY: the caller's promise. Each thread has its own lines, and its own part of the workspace.
+                unsafe { lines.run(arrays.each_ref().map(|array| array.at(0)), tiles, room) }
+            })
+        })
+    }
+}
+
+/// Some lines of entries.
+#[derive(Clone, Copy)]
+struct Strided<E> {
+    start: *mut E,
+    /// From a line to the next, and from an entry to the next.
+    strides: [usize; 2],
+}
+
+impl<E: Copy> Strided<E> {
+    fn cast<Other>(self, strides: [usize; 2]) -> Strided<Other> {
+        Strided { start: self.start.cast(), strides }
+    }
+
+    /// Visits this and the same entry of a tile, in the order that suits this one's memory.
+    ///
+    /// # Safety
+    /// Both have those lines and entries.
+    #[inline(always)]
+    unsafe fn zip(self, tile: Self, [lines, len]: [usize; 2], visit: impl Fn(*mut E, *mut E)) {
+        let [across, along] = self.strides;
+        // SAFETY: the caller's promise.
+        unsafe {
+            if along == 1 {
+                for line in 0..lines {
+                    let (own, other) = (self.start.add(line * across), tile.start.add(line * tile.strides[0]));
+                    (0..len).for_each(|entry| visit(own.add(entry), other.add(entry)));
+                }
+                return;
+            }
+            let fetched = if across == 1 { (lines * size_of::<E>()).div_ceil(CACHE_LINE) } else { 1 };
+            for entry in 0..len {
+                let (own, other) = (self.start.add(entry * along), tile.start.add(entry));
+                (0..fetched).for_each(|line| {
+                    prefetch(own.wrapping_add(LEAD * along).cast::<u8>().wrapping_add(line * CACHE_LINE))
+                });
+                (0..lines).for_each(|line| visit(own.add(line * across), other.add(line * tile.strides[0])));
+            }
+        }
+    }
+}
+
+impl<T: FftNum + Scalar> Lines<T> {
+    fn new(sweep: &Sweep, (complex, real): &mut (FftPlanner<T>, RealFftPlanner<T>), threads: &Threads) -> Result<Self> {
+        let (&Sweep { task, axis, extents, from, to, .. }, size) = (sweep, size_of::<Complex<T>>());
+        let (len, is_real) = (extents[axis], from.is_real || to.is_real);
+        // The planners abort where memory runs out, so as much as they could take is asked for first.
+        HostBuffer::new(8 * len * size)?;
+        let transforms = [
+            (!matches!(task, SweepTask::Inverse)).then(|| {
+                if is_real {
+                    Transform::FromReal(real.plan_fft_forward(len))
+                } else {
+                    Transform::Complex(complex.plan_fft_forward(len))
+                }
+            }),
+            (!matches!(task, SweepTask::Forward)).then(|| {
+                if is_real {
+                    Transform::ToReal(real.plan_fft_inverse(len))
+                } else {
+                    Transform::Complex(complex.plan_fft_inverse(len))
+                }
+            }),
+        ];
+        let scratch = transforms.iter().flatten().map(|transform| match transform {
+            Transform::Complex(own) => own.get_inplace_scratch_len().max(own.get_immutable_scratch_len()),
+            Transform::FromReal(own) => len.div_ceil(2) + own.get_scratch_len(),
+            Transform::ToReal(own) => len.div_ceil(2) + own.get_scratch_len(),
+        });
+
+        let factors = if let SweepTask::Convolve(multiplier) = task { multiplier.strides } else { Default::default() };
+        let others = (0..extents.len()).filter(|&other| other != axis);
+        let axes = others.map(|other| Axis {
+            extent: extents[other],
+            strides: [from.strides[other], to.strides[other], factors[other]],
+        });
+        let mut axes = Axis::merged(axes, usize::from(from.strides[axis] <= 1));
+        axes.resize(axes.len().max(1), Axis::UNIT);
+        let (entries, lines) = (if is_real { len / 2 + 1 } else { len }, Axis::volume(&axes));
+        let interleaves = from.strides[axis].max(to.strides[axis]) > 1;
+        let across = if interleaves { (CACHE_BYTES / entries).clamp(CACHE_LINE, ACROSS_BYTES) / size } else { 1 };
+        let parts = threads.parts(lines, 4 * lines * entries * size);
+        let tile = (TILE_BYTES / (entries * size)).max(across).min(axes[0].extent).min(lines / parts);
+        // Lines a power of two apart would share their sets of the cache.
+        let pitch = if interleaves && entries % 32 == 0 { entries + CACHE_LINE / size } else { entries };
+        Ok(Self {
+            sweep: *sweep,
+            scratch: scratch.max().unwrap_or(0),
+            transforms,
+            axes,
+            len,
+            entries,
+            pitch,
+            tile,
+            parts,
+        })
+    }
+
+    fn tiles(&self) -> usize {
+        self.axes[0].extent.div_ceil(self.tile) * Axis::volume(&self.axes[1..])
+    }
+
+    /// Whether a lone transform reads and writes the lines where they are.
+    fn is_direct(&self) -> bool {
+        let Sweep { axis, from, to, .. } = self.sweep;
+        let is_lone =
+            matches!(self.transforms, [Some(Transform::Complex(_)), None] | [None, Some(Transform::Complex(_))]);
+        is_lone && [from.strides[axis], to.strides[axis]] == [1, 1]
+    }
+
+    /// A thread's entries of the workspace.
+    fn room(&self) -> usize {
+        self.scratch + if self.is_direct() { 0 } else { self.tile * self.pitch }
+    }
+
+    /// # Safety
+    /// The arrays hold the sweep's lines, and the room and the tiles are this thread's.
+    unsafe fn run(&self, arrays: [*mut Complex<T>; 4], tiles: Range<usize>, room: *mut Complex<T>) {
+        let (Sweep { task, axis, from, to, scale, .. }, first) = (self.sweep, self.axes[0]);
+        let (scale, along) = (T::narrow(scale.into()), first.extent.div_ceil(self.tile));
+        // SAFETY: the caller's promise.
+        unsafe {
+            let scratch = if self.scratch == 0 { &mut [] } else { from_raw_parts_mut(room, self.scratch) };
+            let tile = Strided { start: room.wrapping_add(self.scratch), strides: [self.pitch, 1] };
+            for number in tiles {
+                let (line, outer) = (number % along * self.tile, Axis::offsets(&self.axes[1..], number / along));
+                let lines = self.tile.min(first.extent - line);
+                let of = |place: Place, side: usize| {
+                    let bytes =
+                        (outer[side] + line * first.strides[side]) * size_of::<T>() * if place.is_real { 1 } else { 2 };
+                    Strided {
+                        start: arrays[place.array as usize].byte_add(bytes),
+                        strides: [first.strides[side], place.strides[axis]],
+                    }
+                };
+                let (source, target, reals) = (of(from, 0), of(to, 1), tile.cast::<T>([2 * self.pitch, 1]));
+                if self.is_direct() {
+                    self.run_directly(source, target, lines, scratch, scale);
+                    continue;
+                }
+                match from.is_real {
+                    true => source.cast(source.strides).zip(reals, [lines, self.len], |own, tile| *tile = *own),
+                    false => source.zip(tile, [lines, self.entries], |own, tile| *tile = *own),
+                }
+                self.transform(0, tile.start, lines, scratch);
+                if let SweepTask::Convolve(multiplier) = task {
+                    of(multiplier, 2).zip(tile, [lines, self.entries], |factor, tile| *tile = *tile * *factor);
+                }
+                self.transform(1, tile.start, lines, scratch);
+                match to.is_real {
+                    true => target.cast(target.strides).zip(reals, [lines, self.len], |own, tile| *own = *tile * scale),
+                    false => target.zip(tile, [lines, self.entries], |own, tile| *own = *tile * scale),
+                }
+            }
+        }
+    }
+
+    unsafe fn run_directly(
+        &self,
+        source: Strided<Complex<T>>,
+        target: Strided<Complex<T>>,
+        lines: usize,
+        scratch: &mut [Complex<T>],
+        scale: T,
+    ) {
+        let Some(Transform::Complex(transform)) = self.transforms.iter().flatten().next() else {
+            unreachable!("it is direct")
+        };
+        let together = if self.axes[0].strides[..2] == [self.len; 2] { lines } else { 1 };
+        for line in (0..lines).step_by(together) {
+            // SAFETY: the lines are contiguous, and either the same or disjoint.
+            unsafe {
+                let [input, output] = [source, target].map(|own| own.start.add(line * own.strides[0]));
+                let values = from_raw_parts_mut(output, together * self.len);
+                match input == output {
+                    true => transform.process_with_scratch(values, scratch),
+                    false => transform.process_immutable_with_scratch(
+                        std::slice::from_raw_parts(input, values.len()),
+                        values,
+                        scratch,
+                    ),
+                }
+                if !scale.is_one() {
+                    values.iter_mut().for_each(|value| *value = *value * scale);
+                }
+            }
+        }
+    }
+
+    /// Transforms a tile's lines where they are, if the task has that direction.
+    unsafe fn transform(&self, direction: usize, tile: *mut Complex<T>, lines: usize, scratch: &mut [Complex<T>]) {
+        let Some(transform) = &self.transforms[direction] else { return };
+        // SAFETY: the tile has these lines, and a complex number is two real ones.
+        let reals =
+            |values: &mut [Complex<T>]| unsafe { from_raw_parts_mut(values.as_mut_ptr().cast::<T>(), self.len) };
+        // SAFETY: as above.
+        let tile = unsafe { from_raw_parts_mut(tile, lines * self.pitch) };
+        if let (Transform::Complex(own), true) = (transform, self.pitch == self.entries) {
+            return own.process_with_scratch(tile, scratch);
+        }
+        for line in tile.chunks_mut(self.pitch).map(|line| &mut line[..self.entries]) {
+            match transform {
+                Transform::Complex(own) => own.process_with_scratch(line, scratch),
+                Transform::FromReal(own) => {
+                    let (signal, scratch) = scratch.split_at_mut(self.len.div_ceil(2));
+                    reals(signal).copy_from_slice(reals(line));
+                    own.process_with_scratch(reals(signal), line, scratch).expect("the lengths are the plan's");
+                }
+                Transform::ToReal(own) => {
+                    let (signal, scratch) = scratch.split_at_mut(self.len.div_ceil(2));
+                    // A real signal has no imaginary part at these frequencies.
+                    [0, if self.len % 2 == 0 { self.len / 2 } else { 0 }]
+                        .into_iter()
+                        .for_each(|index| line[index].im = T::zero());
+                    own.process_with_scratch(line, reals(signal), scratch).expect("the lengths are the plan's");
+                    reals(line).copy_from_slice(reals(signal));
+                }
+            }
+        }
+    }
+}
