@@ -915,8 +915,8 @@ sumfact_status sumfact_context_set_stream(sumfact_context *context, void *stream
 sumfact_status sumfact_context_synchronize(sumfact_context *context);
 
 // Plans `batch` transforms of 1 to 3 axes in the precision of `scalar`, whose results are multiplied by `scale`.
-// A null layout is dense with the last axis fastest, and in place its real rows are padded to the length of the
-// complex ones. `flags` is 0 or SUMFACT_IN_PLACE.
+// A null layout is dense with the last axis fastest, and in place between real and complex, its real rows are padded
+// to the length of the complex ones. `flags` is 0 or SUMFACT_IN_PLACE.
 sumfact_status sumfact_fft_create(sumfact_context *context,
                                   sumfact_scalar scalar,
                                   sumfact_fft_kind kind,

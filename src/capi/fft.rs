@@ -32,8 +32,8 @@ pub struct sumfact_fft_layout {
 pub const SUMFACT_IN_PLACE: u32 = 8192;
 
 /// Plans `batch` transforms of 1 to 3 axes in the precision of `scalar`, whose results are multiplied by `scale`.
-/// A null layout is dense with the last axis fastest, and in place its real rows are padded to the length of the
-/// complex ones. `flags` is 0 or SUMFACT_IN_PLACE.
+/// A null layout is dense with the last axis fastest, and in place between real and complex, its real rows are padded
+/// to the length of the complex ones. `flags` is 0 or SUMFACT_IN_PLACE.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_fft_create(
     context: *mut sumfact_context,

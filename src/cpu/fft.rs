@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use num_complex::Complex;
 use realfft::{ComplexToReal, RealFftPlanner, RealToComplex};
-use rustfft::{Fft, FftNum, FftPlanner};
+use rustfft::algorithm::BluesteinsAlgorithm;
+use rustfft::{Fft, FftDirection, FftNum, FftPlanner};
 
 use super::simd::prefetch;
 use super::threads::{Shared, Threads};
@@ -14,6 +15,7 @@ use crate::backend::FftKernel;
 use crate::error::Result;
 use crate::host_buffer::{CACHE_LINE, HostBuffer};
 use crate::scalar::Scalar;
+use crate::spec::fft::largest_prime_factor;
 use crate::spec::{Axes, Axis, FftArray, FftSpec, Place, Sweep, SweepTask};
 
 /// The lines of a tile fill this much, so that short ones share a call.
@@ -26,6 +28,8 @@ const LEAD: usize = 12;
 
 enum Transform<T> {
     Complex(Arc<dyn Fft<T>>),
+    /// A complex transform that stands in for a real one.
+    Widened(Arc<dyn Fft<T>>),
     FromReal(Arc<dyn RealToComplex<T>>),
     ToReal(Arc<dyn ComplexToReal<T>>),
 }
@@ -128,26 +132,28 @@ impl<T: FftNum + Scalar> Lines<T> {
     fn new(sweep: &Sweep, (complex, real): &mut (FftPlanner<T>, RealFftPlanner<T>), threads: &Threads) -> Result<Self> {
         let (&Sweep { task, axis, extents, from, to, .. }, size) = (sweep, size_of::<Complex<T>>());
         let (len, is_real) = (extents[axis], from.is_real || to.is_real);
+        let prime = largest_prime_factor(len);
         // The planners abort where memory runs out, so as much as they could take is asked for first.
-        HostBuffer::new(8 * len * size)?;
+        HostBuffer::new(if prime > 11 { 8 } else { 1 } * len * size)?;
+        // For such a prime, `rustfft` takes Rader's method, whose running sum of all values loses digits.
+        let would_drift = prime > 2048 && largest_prime_factor(prime - 1) <= 23;
+        let mut plan = |direction| match (would_drift, is_real, direction) {
+            (true, ..) => {
+                let inner = complex.plan_fft((2 * len - 1).next_power_of_two(), direction);
+                let own = Arc::new(BluesteinsAlgorithm::new(len, inner));
+                if is_real { Transform::Widened(own) } else { Transform::Complex(own) }
+            }
+            (_, false, _) => Transform::Complex(complex.plan_fft(len, direction)),
+            (.., FftDirection::Forward) => Transform::FromReal(real.plan_fft_forward(len)),
+            (.., FftDirection::Inverse) => Transform::ToReal(real.plan_fft_inverse(len)),
+        };
         let transforms = [
-            (!matches!(task, SweepTask::Inverse)).then(|| {
-                if is_real {
-                    Transform::FromReal(real.plan_fft_forward(len))
-                } else {
-                    Transform::Complex(complex.plan_fft_forward(len))
-                }
-            }),
-            (!matches!(task, SweepTask::Forward)).then(|| {
-                if is_real {
-                    Transform::ToReal(real.plan_fft_inverse(len))
-                } else {
-                    Transform::Complex(complex.plan_fft_inverse(len))
-                }
-            }),
+            (!matches!(task, SweepTask::Inverse)).then(|| plan(FftDirection::Forward)),
+            (!matches!(task, SweepTask::Forward)).then(|| plan(FftDirection::Inverse)),
         ];
         let scratch = transforms.iter().flatten().map(|transform| match transform {
             Transform::Complex(own) => own.get_inplace_scratch_len().max(own.get_immutable_scratch_len()),
+            Transform::Widened(own) => len + own.get_inplace_scratch_len(),
             Transform::FromReal(own) => len.div_ceil(2) + own.get_scratch_len(),
             Transform::ToReal(own) => len.div_ceil(2) + own.get_scratch_len(),
         });
@@ -283,8 +289,28 @@ impl<T: FftNum + Scalar> Lines<T> {
             return own.process_with_scratch(tile, scratch);
         }
         for line in tile.chunks_mut(self.pitch).map(|line| &mut line[..self.entries]) {
+            if direction == 1 && self.sweep.to.is_real {
+                // A real signal has no imaginary part at these frequencies.
+                [0, if self.len.is_multiple_of(2) { self.len / 2 } else { 0 }]
+                    .into_iter()
+                    .for_each(|index| line[index].im = T::zero());
+            }
             match transform {
                 Transform::Complex(own) => own.process_with_scratch(line, scratch),
+                Transform::Widened(own) if direction == 0 => {
+                    let (wide, scratch) = scratch.split_at_mut(self.len);
+                    wide.iter_mut().zip(reals(line)).for_each(|(wide, value)| *wide = Complex::from(*value));
+                    own.process_with_scratch(wide, scratch);
+                    line.copy_from_slice(&wide[..self.entries]);
+                }
+                Transform::Widened(own) => {
+                    let (wide, scratch) = scratch.split_at_mut(self.len);
+                    wide.iter_mut().enumerate().for_each(|(k, wide)| {
+                        *wide = line.get(k).copied().unwrap_or_else(|| line[self.len - k].conj())
+                    });
+                    own.process_with_scratch(wide, scratch);
+                    reals(line).iter_mut().zip(wide).for_each(|(value, wide)| *value = wide.re);
+                }
                 Transform::FromReal(own) => {
                     let (signal, scratch) = scratch.split_at_mut(self.len.div_ceil(2));
                     reals(signal).copy_from_slice(reals(line));
@@ -292,10 +318,6 @@ impl<T: FftNum + Scalar> Lines<T> {
                 }
                 Transform::ToReal(own) => {
                     let (signal, scratch) = scratch.split_at_mut(self.len.div_ceil(2));
-                    // A real signal has no imaginary part at these frequencies.
-                    [0, if self.len % 2 == 0 { self.len / 2 } else { 0 }]
-                        .into_iter()
-                        .for_each(|index| line[index].im = T::zero());
                     own.process_with_scratch(line, reals(signal), scratch).expect("the lengths are the plan's");
                     reals(line).copy_from_slice(reals(signal));
                 }

@@ -51,7 +51,8 @@ pub struct FftShape {
     pub lengths: Vec<usize>,
     /// The transforms.
     pub batch: usize,
-    /// None is dense, with the last axis fastest. In place, real rows are padded to the length of the complex ones.
+    /// None is dense, with the last axis fastest. In place between real and complex, real rows are padded to the
+    /// length of the complex ones.
     pub input: Option<FftLayout>,
     /// As for the input.
     pub output: Option<FftLayout>,
@@ -164,6 +165,18 @@ impl FftOperand {
             rest[0].extent -= 1;
             Footprint::new(0, &rest[1..], 1).meets(&Footprint::new(rest[0].strides[0], &rest, 1))
         })
+    }
+}
+
+pub(crate) fn least_factor(number: usize) -> usize {
+    (2..=number.isqrt()).find(|&factor| number.is_multiple_of(factor)).unwrap_or(number)
+}
+
+/// That of 1 is 1.
+pub(crate) fn largest_prime_factor(number: usize) -> usize {
+    match least_factor(number) {
+        prime if prime == number => prime,
+        least => largest_prime_factor(number / least),
     }
 }
 

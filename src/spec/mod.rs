@@ -2,7 +2,7 @@
 
 mod basis;
 mod dense;
-mod fft;
+pub(crate) mod fft;
 mod function;
 mod gemm;
 mod layout;

@@ -16,6 +16,7 @@ crate::suite!(&Subject:
     every_length_to_300,
     a_sample_of_longer_lengths,
     long_transforms_of_every_kind,
+    a_mean_costs_no_accuracy,
     columns_with_a_partial_tile,
     random_layouts,
     in_place_with_two_layouts,
@@ -31,7 +32,7 @@ fn check_all(subject: &Subject, cases: impl IntoIterator<Item = (sumfact::Scalar
     let (cases, context) = (std::sync::Mutex::new(Vec::from_iter(cases)), &subject.context);
     let next = || cases.lock().unwrap().pop();
     std::thread::scope(|scope| {
-        for _ in 0..if subject.processor == Processor::Gpu { 12 } else { 1 } {
+        for _ in 0..if subject.processor == Processor::Gpu { rayon::current_num_threads() } else { 1 } {
             scope.spawn(|| std::iter::from_fn(next).for_each(|(scalar, shape)| _ = check(context, scalar, &shape)));
         }
     });
@@ -43,7 +44,7 @@ fn batched(kind: FftKind, lengths: &[usize], batch: usize) -> FftShape {
 
 fn every_length_to_300(subject: &Subject) {
     let lengths: Vec<usize> = if subject.processor == Processor::EmulatedGpu {
-        vec![1, 2, 13, 37, 60, 143, 256, 290]
+        vec![1, 2, 13, 26, 37, 60, 143, 256, 290]
     } else {
         (1..=300).collect()
     };
@@ -86,10 +87,31 @@ fn long_transforms_of_every_kind(subject: &Subject) {
         )
     });
     check_all(subject, cases);
+    assert!(context.fft(F32, &batched(Forward, &[6], 1000)).unwrap().workspace_len() < 100);
     for kind in KINDS.into_iter().filter(|_| subject.processor != Processor::EmulatedGpu) {
         let plan = context.fft(C64, &batched(kind, &[lengths[5]], 64)).unwrap();
         assert!(plan.workspace_len() <= 64 * lengths[5], "{kind:?} takes {}", plan.workspace_len());
     }
+}
+
+/// Sums of random values cancel, which hides what a running sum loses.
+fn a_mean_costs_no_accuracy(subject: &Subject) {
+    let context = &subject.context;
+    for &len in &[11_251, 2 * 49_393, 786_433, 1 << 20][..subject.scaled(4, 0)] {
+        for (kind, scalar) in [(Forward, C64), (RealToComplex, F64)] {
+            let (input, output) = (upload(context, scalar, &vec![1.1; len]), context.vector(C64, len).unwrap());
+            context.fft(C64, &FftShape::new(kind, &[len])).unwrap().apply(&input, &output).unwrap();
+            let expected: Vec<Complex64> =
+                (0..len).map(|k| if k == 0 { 1.1 * len as f64 } else { 0.0 }.into()).collect();
+            assert_close(&download_complex(&output), &expected, 4.0 * f64::EPSILON * (len as f64).log2(), &(len, kind));
+        }
+    }
+    check_all(
+        subject,
+        KINDS[..subject.scaled(6, 1)]
+            .iter()
+            .flat_map(|&kind| [2161, 2 * 2161].map(|len| (C64, batched(kind, &[len], 2)))),
+    );
 }
 
 fn columns_with_a_partial_tile(subject: &Subject) {

@@ -1,5 +1,7 @@
 //! Writing the source of one pass.
 
+use std::collections::BTreeSet;
+
 use super::passes::{Access, Action, Digits, Home, Kind, Pass};
 use super::radices::Block;
 use super::tables::{Table, Tables, levels, root};
@@ -151,7 +153,7 @@ pub(super) fn source(
         ..=256 => Some(128),
         _ => None,
     };
-    for radix in block.radices.chunk_by(usize::eq).map(|equal| equal[0]) {
+    for &radix in BTreeSet::from_iter(&block.radices) {
         let roots = (0..radix).flat_map(|k| [root(k, radix).re, root(k, radix).im]);
         source.table(&format!("roots{radix}"), &roots.collect::<Vec<_>>());
     }

@@ -3,11 +3,14 @@
 use std::collections::HashMap;
 
 use crate::gpu::Capabilities;
+use crate::spec::fft::{largest_prime_factor, least_factor};
 
 /// The largest prime that has a butterfly. Lengths with a larger one take Bluestein's method.
 const MAX_PRIME: usize = 31;
 /// The most points that a thread holds, unless a prime radix has more.
 const MAX_POINTS: usize = 24;
+/// A row this short may need a stage of radix 1 at either end, which only loads or stores it in longer runs.
+const SHORT: usize = 128;
 const MAX_THREADS: usize = 512;
 /// The most points of a line in one block, and the most bytes of all its lines.
 const MAX_SIZE: usize = 9000;
@@ -45,19 +48,6 @@ pub(super) struct Chooser {
     block_bytes: usize,
     max_threads: usize,
     blocks: HashMap<(usize, bool), Option<Block>>,
-}
-
-fn least_factor(number: usize) -> usize {
-    (2..=number.isqrt()).find(|&factor| number.is_multiple_of(factor)).unwrap_or(number)
-}
-
-fn is_smooth(mut number: usize, largest: usize) -> bool {
-    for factor in 2..=largest {
-        while number.is_multiple_of(factor) {
-            number /= factor;
-        }
-    }
-    number == 1
 }
 
 /// The products of 2, 3, 5 and 7 from a number to a third more, which always include one.
@@ -115,7 +105,7 @@ impl Chooser {
         } else if let Some(known) = self.blocks.get(&(len, has_columns)) {
             return known.clone();
         }
-        let block = match is_smooth(len, MAX_PRIME) {
+        let block = match largest_prime_factor(len) <= MAX_PRIME {
             true => self.stockham(len, has_columns, 1.0),
             false => {
                 let sizes = smooth_from(2 * len - 1).into_iter();
@@ -132,7 +122,11 @@ impl Chooser {
     fn stockham(&self, size: usize, has_columns: bool, work: f64) -> Option<Block> {
         let line_bytes =
             Some(size * self.entry_bytes).filter(|&bytes| bytes <= self.block_bytes && size <= MAX_SIZE)?;
-        let lists = if size == 1 { vec![vec![1]] } else { radix_lists(size, MAX_PRIME, 5) };
+        let mut lists = if size == 1 { vec![vec![1]] } else { radix_lists(size, MAX_PRIME, 5) };
+        if !has_columns && size <= SHORT {
+            let staged = |own: &Vec<usize>| [[&[1], &own[..]].concat(), [&[1], &own[..], &[1]].concat()];
+            lists.extend(lists.iter().flat_map(staged).collect::<Vec<_>>());
+        }
         let blocks = lists.iter().flat_map(|radices| {
             let crews = radices
                 .iter()
@@ -148,7 +142,10 @@ impl Chooser {
             });
             shapes.filter_map(move |(crew, lines)| {
                 let held = radices.iter().map(|radix| (size / radix).div_ceil(crew) * radix);
-                let points = held.clone().max().filter(|&points| points <= radices[0].max(MAX_POINTS))?;
+                let points = held
+                    .clone()
+                    .max()
+                    .filter(|&points| points <= radices.iter().copied().fold(MAX_POINTS, usize::max))?;
                 let used = (crew * lines) as f64 / (crew * lines).next_multiple_of(32) as f64;
                 let stages = radices.iter().zip(held).map(|(&radix, held)| {
                     (held * crew) as f64 / size as f64 * (butterfly_cost(radix) + 7.0 + EXCHANGE)
@@ -157,12 +154,13 @@ impl Chooser {
                 let registers = (points * self.entry_bytes / 16) as f64;
                 let crowding = 1.0 + 0.08 * (registers - 16.0).max(0.0);
                 let computing = work * crowding * (stages.sum::<f64>() - 7.0 - EXCHANGE) / used;
-                let run = self.entry_bytes * if has_columns { lines } else { crew.min(size / radices[0]) };
+                let run = self.entry_bytes
+                    * if has_columns { lines } else { crew.min(size / radices[0].max(radices[radices.len() - 1])) };
                 let moving = MEMORY
                     * match run {
                         128.. => 1.0,
-                        64.. if has_columns => 1.15,
-                        64.. => 1.01,
+                        64 if !has_columns => 1.01,
+                        64.. => 1.15,
                         32.. => 1.4,
                         _ => 2.4,
                     };
@@ -205,8 +203,8 @@ impl Chooser {
 
     pub(super) fn split(&mut self, len: usize, has_columns: bool) -> Split {
         let whole = self.block(len, has_columns).map(|block| Split { factors: vec![len], cost: block.cost });
-        // Two passes take longer than this.
-        if let Some(whole) = whole.clone().filter(|whole| whole.cost < 2.0 * MEMORY) {
+        // Two passes take longer than this, and those of a short line would be too narrow.
+        if let Some(whole) = whole.clone().filter(|whole| len <= SHORT || whole.cost < 2.0 * MEMORY) {
             return whole;
         }
         let direct = cheapest(whole.into_iter().chain(self.long(len)), |split| split.cost);
