@@ -39,7 +39,7 @@ struct Options {
     /// The values in a batch [default: 2^25 on a GPU, 2^22 on the CPU]
     #[arg(long)]
     values: Option<usize>,
-    /// Suites (smooth, columns, awkward, convolution, real, random) or cases, which are written as in the table
+    /// Suites (smooth, columns, awkward, convolution, real, variants, random) or cases, which are written as in the table
     /// [default: every suite]
     cases: Vec<String>,
     /// Where to write the table
@@ -50,7 +50,7 @@ struct Options {
     bench: bool,
 }
 
-const SUITES: [(&str, &str); 6] = [
+const SUITES: [(&str, &str); 7] = [
     (
         "smooth",
         "rows:8 rows:32 rows:100 rows:256 rows:1000 rows:1024 rows:2187 rows:4096 rows:8192 rows:20000 rows:65536 \
@@ -64,8 +64,11 @@ const SUITES: [(&str, &str); 6] = [
     ),
     ("convolution", "convolve:64 convolve:256 convolve:1000 convolve:1024 convolve:4096"),
     ("real", "real:256 real:1000 real:4096 real:65536 real:1009 real:256x256x256"),
+    ("variants", "inverse:1000 inverse:65536 inverse:1009 in-place:1000 in-place:65536 in-place:256x256x256"),
     ("random", ""),
 ];
+
+const IN_PLACE: u32 = 8192;
 
 unsafe extern "C" {
     fn sumfact_fft_create(
@@ -96,13 +99,20 @@ fn shape(case: &str, values: usize) -> Outcome<FftShape> {
     let lengths = lengths.split('x').map(str::parse).collect::<Result<Vec<usize>, _>>()?;
     let batch = (values / lengths.iter().product::<usize>().max(1)).max(1);
     let (kind, layout) = match (form, lengths.len()) {
-        ("rows", _) => (FftKind::Forward, None),
+        ("rows" | "in-place", _) => (FftKind::Forward, None),
         ("columns", 1) => (FftKind::Forward, Some(FftLayout { strides: vec![batch], distance: 1 })),
+        ("inverse", _) => (FftKind::Inverse, None),
         ("convolve", _) => (FftKind::Convolution, None),
         ("real", _) => (FftKind::RealToComplex, None),
-        _ => return Err("expected rows, convolve, real, or columns with one length".into()),
+        _ => return Err("expected rows, inverse, in-place, convolve, real, or columns with one length".into()),
     };
-    Ok(FftShape { batch, input: layout.clone(), output: layout, ..FftShape::new(kind, &lengths) })
+    Ok(FftShape {
+        batch,
+        input: layout.clone(),
+        output: layout,
+        in_place: form == "in-place",
+        ..FftShape::new(kind, &lengths)
+    })
 }
 
 /// The seconds of the peer, Rust and C, the bytes of input and output, and the plan.
@@ -140,7 +150,8 @@ fn measure<T: Scalar, Real: Scalar>(
         [(); 2].map(|()| context.vector(T::TYPE, if is_real { len / last * (last / 2 + 1) } else { len }));
     let (output, expected) = (output?, expected?);
     output.fill(0.0)?;
-    let source = if is_real { array_of::<Real>(&input, memory) } else { array_of::<T>(&input, memory) }?;
+    let (original, input) = (&input, if shape.in_place { &output } else { &input });
+    let source = if is_real { array_of::<Real>(input, memory) } else { array_of::<T>(input, memory) }?;
     let arrays = [source, array_of::<T>(&multiplier, memory)?, array_of::<T>(&output, memory)?];
 
     let (plan, mut planned) = (context.fft(T::TYPE, shape)?, null_mut());
@@ -158,10 +169,10 @@ fn measure<T: Scalar, Real: Scalar>(
             layout,
             layout,
             1.0,
-            0,
+            if shape.in_place { IN_PLACE } else { 0 },
             &mut planned,
         ))?;
-        let handles = [&input, &multiplier, &output]
+        let handles = [input, &multiplier, &output]
             .into_iter()
             .zip(arrays)
             .map(|(vector, array)| borrow(in_c, None, vector, memory, array));
@@ -169,11 +180,11 @@ fn measure<T: Scalar, Real: Scalar>(
     };
     // FFTW measures on the arrays themselves.
     refill()?;
-    let rust = || Ok(plan.apply_with(&input, convolves.then_some(&multiplier), &output, None)?);
+    let rust = || Ok(plan.apply_with(input, convolves.then_some(&multiplier), &output, None)?);
     let c = || {
         check(sumfact_fft_apply(
             planned,
-            handles[0],
+            handles[if shape.in_place { 2 } else { 0 }],
             if convolves { handles[1] } else { null_mut() },
             handles[2],
             null_mut(),
@@ -181,7 +192,8 @@ fn measure<T: Scalar, Real: Scalar>(
     };
     let calls: [&dyn Fn() -> Outcome; 3] = [&|| theirs.run(), &rust, &c];
     for (index, call) in calls.iter().enumerate() {
-        output.fill(f64::NAN).map_err(Into::into).and_then(|()| call())?;
+        if shape.in_place { output.copy_from(original) } else { output.fill(f64::NAN) }?;
+        call()?;
         if index == 0 {
             expected.copy_from(&output)?;
         }
@@ -208,7 +220,7 @@ fn run<T: Scalar, Real: Scalar>(options: &Options) -> Outcome {
     let (reals, mut rng) = (context.vector_from(&random::<Real>(2 * values.max(1 << 24)))?, SmallRng::seed_from_u64(1));
     let drawn: String = (0..20).map(|_| format!("rows:{} ", 2f64.powf(rng.random_range(3.0..20.0)) as usize)).collect();
 
-    let columns = [("case", 18), ("peer_us", 10), ("rust_us", 10), ("c_us", 10), ("gb_s", 7), ("gain", 6), ("plan", 0)];
+    let columns = [("case", 21), ("peer_us", 10), ("rust_us", 10), ("c_us", 10), ("gb_s", 7), ("gain", 6), ("plan", 0)];
     let (mut report, mut gains) = (Report::new(&options.csv, &columns)?, BTreeMap::<_, Vec<f64>>::new());
     for name in
         &if options.cases.is_empty() { SUITES.map(|(name, _)| name.to_owned()).to_vec() } else { options.cases.clone() }

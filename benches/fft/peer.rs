@@ -96,6 +96,7 @@ impl Peer {
         let (last, convolves, len) = (lengths[lengths.len() - 1], shape.kind == FftKind::Convolution, volume * batch);
         let (embedding, stride, from) =
             if shape.input.is_some() { (lengths.as_ptr(), batch, 1) } else { (null(), 1, volume) };
+        let sign: c_int = if shape.kind == FftKind::Inverse { 1 } else { -1 };
         let (to, lengths) = (if is_real { volume / last * (last / 2 + 1) } else { from }, lengths.as_ptr());
         // SAFETY: the caller's promise, and these are the functions' signatures.
         unsafe {
@@ -108,7 +109,7 @@ impl Peer {
                     true => {
                         call!(self.fftw("plan_many_dft_r2c")? => Pointer, rank, lengths, batch, input, embedding, stride, from, output, embedding, stride, to, 0)
                     }
-                    false => plan(input, -1),
+                    false => plan(input, sign),
                 };
                 let inverse = convolves.then(|| plan(output, 1));
                 let run = move || {
@@ -151,7 +152,7 @@ impl Peer {
                 check(if is_real {
                     call!(execute, plan, input, output)
                 } else {
-                    call!(execute, plan, input, output, -1)
+                    call!(execute, plan, input, output, sign)
                 })?;
                 if convolves {
                     let mut arguments = [

@@ -3,7 +3,10 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
+use parking_lot::Mutex;
+
 use crate::error::{Result, error};
+use crate::host_buffer::HostBuffer;
 use crate::once::OnceTry;
 
 /// The least memory traffic that repays waking a thread.
@@ -13,6 +16,8 @@ pub(super) struct Threads {
     count: usize,
     /// With the process that has its threads: a forked child has none of them.
     pool: OnceLock<(rayon::ThreadPool, u32)>,
+    /// One for each call that has run beside others.
+    spare: Mutex<Vec<HostBuffer>>,
 }
 
 /// A pointer that threads share, each touching its own entries.
@@ -46,7 +51,7 @@ impl Drop for Threads {
 
 impl Threads {
     pub(super) fn new(count: usize) -> Self {
-        Self { count, pool: OnceLock::new() }
+        Self { count, pool: OnceLock::new(), spare: Mutex::default() }
     }
 
     pub(super) fn count(&self) -> usize {
@@ -56,6 +61,15 @@ impl Threads {
     /// How many threads to use on `items` that together move `bytes`.
     pub(super) fn parts(&self, items: usize, bytes: usize) -> usize {
         self.count.min(items).min(bytes / BYTES_PER_THREAD).max(1)
+    }
+
+    /// Lends memory for what threads keep in their caches. All kernels of the context share it, and it is kept.
+    pub(super) fn with_scratch<R>(&self, bytes: usize, work: impl FnOnce(*mut u8) -> Result<R>) -> Result<R> {
+        let kept = self.spare.lock().pop().filter(|own| own.len() >= bytes);
+        let scratch = kept.map_or_else(|| HostBuffer::new(bytes), Ok)?;
+        let result = work(scratch.as_ptr());
+        self.spare.lock().push(scratch);
+        result
     }
 
     /// Calls `work` with the index and the items of each part.

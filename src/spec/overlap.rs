@@ -7,6 +7,9 @@ use smallvec::SmallVec;
 use super::{Axes, Axis};
 use crate::error::{Result, error};
 
+/// Arrays whose strides are so entangled that this many trials do not part them are taken to overlap.
+const MAX_TRIALS: usize = 1 << 26;
+
 /// The bytes of a strided array.
 #[derive(Clone)]
 pub(crate) struct Footprint {
@@ -49,7 +52,7 @@ impl Footprint {
             let divisor = steps[split..].iter().fold(0, |divisor, axis| num_integer::gcd(divisor, axis.strides[0]));
             distance % divisor > reach(&steps[..split])
         });
-        !is_missed && can_cover(&steps, distance)
+        !is_missed && can_cover(&steps, distance, &mut { MAX_TRIALS })
     }
 
     /// Its contiguous ranges.
@@ -66,10 +69,11 @@ fn reach(axes: &[Axis<1>]) -> usize {
     axes.iter().map(|axis| (axis.extent - 1) * axis.strides[0]).sum()
 }
 
-fn can_cover(steps: &[Axis<1>], distance: usize) -> bool {
+fn can_cover(steps: &[Axis<1>], distance: usize, trials: &mut usize) -> bool {
+    *trials -= 1;
     let Some((&Axis { extent, strides: [stride] }, smaller)) = steps.split_last() else { return distance == 0 };
     let counts = distance.saturating_sub(reach(smaller)).div_ceil(stride)..extent.min(distance / stride + 1);
-    counts.into_iter().any(|count| can_cover(smaller, distance - count * stride))
+    counts.into_iter().any(|count| *trials == 0 || can_cover(smaller, distance - count * stride, trials))
 }
 
 /// The bytes of a list of matrices, as sorted ranges, each with its product's number.

@@ -66,6 +66,15 @@ impl Axis<1> {
     }
 }
 
+/// The strides of a dense array, from the number and the extent of each index, the fastest first.
+pub(crate) fn dense_strides<const N: usize>(indices: impl Iterator<Item = (usize, usize)>) -> [usize; N] {
+    let (mut strides, mut stride) = ([0; N], 1usize);
+    for (index, extent) in indices {
+        (strides[index], stride) = (stride, stride.saturating_mul(extent));
+    }
+    strides
+}
+
 /// `target = source + beta target`, over a box of entries. The target is not read where beta is zero.
 #[derive(Clone, Debug)]
 pub struct Permutation {

@@ -23,6 +23,7 @@ use crate::context::Context;
 use crate::error::{ErrorKind, Result, checked_size, ensure};
 use crate::log::log;
 use crate::scalar::ScalarType;
+use crate::spec::tensor::dense_strides;
 use crate::spec::{MAX_RANK, Memory};
 use crate::vector::{Access, Lease, Vector};
 
@@ -39,11 +40,7 @@ pub struct Tensor {
 
 /// The strides of a row-major array.
 fn strides(extents: impl DoubleEndedIterator<Item = usize> + ExactSizeIterator) -> [usize; MAX_RANK] {
-    let (mut strides, mut stride) = ([0; MAX_RANK], 1usize);
-    for (index, extent) in extents.enumerate().rev() {
-        (strides[index], stride) = (stride, stride.saturating_mul(extent));
-    }
-    strides
+    dense_strides(extents.enumerate().rev())
 }
 
 impl Context {

@@ -9,13 +9,14 @@ use sumfact::ScalarType::{C32, C64, F32, F64};
 use sumfact::{Access, Complex64, Context, FftLayout, FftShape, Ownership};
 
 use crate::data::{download, download_complex, poisoned, random_entries, refused, upload};
-use crate::fourier::{assert_close, check, columns, dense};
+use crate::fourier::{assert_close, assert_workspace, check, columns, dense};
 use crate::{Processor, Subject};
 
 crate::suite!(&Subject:
     every_length_to_300,
     a_sample_of_longer_lengths,
     long_transforms_of_every_kind,
+    long_axes_in_any_layout,
     a_mean_costs_no_accuracy,
     columns_with_a_partial_tile,
     random_layouts,
@@ -33,7 +34,7 @@ fn check_all(subject: &Subject, cases: impl IntoIterator<Item = (sumfact::Scalar
     let next = || cases.lock().unwrap().pop();
     std::thread::scope(|scope| {
         for _ in 0..if subject.processor == Processor::Gpu { rayon::current_num_threads() } else { 1 } {
-            scope.spawn(|| std::iter::from_fn(next).for_each(|(scalar, shape)| _ = check(context, scalar, &shape)));
+            scope.spawn(|| std::iter::from_fn(next).for_each(|(scalar, shape)| check(context, scalar, &shape)));
         }
     });
 }
@@ -61,6 +62,8 @@ fn every_length_to_300(subject: &Subject) {
 fn a_sample_of_longer_lengths(subject: &Subject) {
     let mut rng = StdRng::seed_from_u64(7);
     let drawn = (0..subject.scaled(30, 1)).map(|_| 2f64.powf(rng.random_range(8.3..12.5)) as usize);
+    // On AMD, its two transforms come near the limit of registers.
+    check(&subject.context, C64, &batched(Convolution, &[29 * 31], 2));
     let lengths = drawn.chain([1000, 4096, 606, 1009, 4099, 8192, 2187, 3125][..subject.scaled(8, 2)].iter().copied());
     check_all(
         subject,
@@ -72,8 +75,9 @@ fn a_sample_of_longer_lengths(subject: &Subject) {
 
 /// Even and odd, in two passes and in three, with a large prime among the factors, and a prime too long for a block.
 fn long_transforms_of_every_kind(subject: &Subject) {
-    let (context, lengths) = (&subject.context, [12_000, 11_025, 96 * 127, 4603, 1 << 16, 3 << 18]);
-    let cases = lengths[..subject.scaled(5, 4)]
+    let (context, lengths) =
+        (&subject.context, [12_000, 11_025, 96 * 127, 4603, 1 << 16, 35_721, 34_398, 33_810, 3 << 18]);
+    let cases = lengths[..subject.scaled(8, 4)]
         .iter()
         .enumerate()
         .flat_map(|(place, &len)| (0..6).map(move |kind| (place, len, kind)));
@@ -87,10 +91,27 @@ fn long_transforms_of_every_kind(subject: &Subject) {
         )
     });
     check_all(subject, cases);
-    assert!(context.fft(F32, &batched(Forward, &[6], 1000)).unwrap().workspace_len() < 100);
+    assert_eq!(context.fft(F32, &batched(Forward, &[6], 1000)).unwrap().workspace_len(), 0);
     for kind in KINDS.into_iter().filter(|_| subject.processor != Processor::EmulatedGpu) {
-        let plan = context.fft(C64, &batched(kind, &[lengths[5]], 64)).unwrap();
-        assert!(plan.workspace_len() <= 64 * lengths[5], "{kind:?} takes {}", plan.workspace_len());
+        for shape in [1, 4].map(|batch| batched(kind, &[lengths[8]], batch)) {
+            assert_workspace(&context.fft(C64, &shape).unwrap(), &shape);
+        }
+    }
+}
+
+/// Beside a staged spectrum they run in pieces, and in place between two layouts they do the staging.
+fn long_axes_in_any_layout(subject: &Subject) {
+    let (mut rng, long) = (StdRng::seed_from_u64(5), [33_750, 4800, 20_000][subject.processor as usize]);
+    let lengths = [vec![2, long], vec![long, 6], vec![long], vec![2, long, 2]];
+    let cases = (0..[48, 4, 24][subject.processor as usize]).map(|round: usize| {
+        let (kind, lengths) = (KINDS[(round + round / 12 + 3) % 6], &lengths[round % 4]);
+        let batch = if lengths.len() == 1 { 1 + round % 3 } else { 1 };
+        let [input, output] = random_layouts_of(&mut rng, kind, lengths, batch);
+        (C64, FftShape { input, output, in_place: round % 24 < 16 && round != 0, ..batched(kind, lengths, batch) })
+    });
+    check_all(subject, cases.collect::<Vec<_>>());
+    if subject.processor == Processor::Cpu {
+        check(&subject.context, C32, &batched(RealConvolution, &[long], 4));
     }
 }
 
@@ -142,17 +163,21 @@ fn random_layout(rng: &mut StdRng, lengths: &[usize], batch: usize) -> FftLayout
     layout
 }
 
+fn random_layouts_of(rng: &mut StdRng, kind: FftKind, lengths: &[usize], batch: usize) -> [Option<FftLayout>; 2] {
+    [ComplexToReal, RealToComplex].map(|halved| {
+        let (mut own, last) = (lengths.to_vec(), lengths.len() - 1);
+        own[last] = if kind == halved { own[last] / 2 + 1 } else { own[last] };
+        rng.random_ratio(2, 3).then(|| random_layout(rng, &own, batch))
+    })
+}
+
 fn random_layouts(subject: &Subject) {
     let mut rng = StdRng::seed_from_u64(11);
     let cases = (0..[600, 6, 72][subject.processor as usize]).map(|round| {
         let (kind, rank, batch) = (KINDS[round % 6], 1 + (round + round / 6) % 3, rng.random_range(1..5));
         let lengths: Vec<usize> =
             (0..rank).map(|_| *[1, 2, 3, 4, 6, 9, 16, 21, 37].choose(&mut rng).unwrap()).collect();
-        let [input, output] = [ComplexToReal, RealToComplex].map(|halved| {
-            let mut own = lengths.clone();
-            own[rank - 1] = if kind == halved { own[rank - 1] / 2 + 1 } else { own[rank - 1] };
-            rng.random_ratio(2, 3).then(|| random_layout(&mut rng, &own, batch))
-        });
+        let [input, output] = random_layouts_of(&mut rng, kind, &lengths, batch);
         (
             [C64, C32][round / 18 % 2],
             FftShape {

@@ -74,9 +74,29 @@ pub fn assert_close(values: &[Complex64], expected: &[Complex64], bound: f64, ca
     );
 }
 
-/// Compares with the direct sums, and returns the plan's workspace and the length of its larger side, in complex entries.
 #[track_caller]
-pub fn check(context: &Context, scalar: ScalarType, shape: &FftShape) -> [usize; 2] {
+pub fn assert_workspace(plan: &sumfact::Fft, shape: &FftShape) {
+    let FftShape { kind, lengths, batch, .. } = shape;
+    let is_smooth = |&len: &usize| {
+        (2..=31)
+            .fold(len, |rest, prime| (0..30).fold(rest, |rest, _| if rest % prime == 0 { rest / prime } else { rest }))
+            == 1
+    };
+    let is_narrow = matches!(kind, RealToComplex | ComplexToReal | RealConvolution) && lengths[lengths.len() - 1] < 6;
+    let factor = if !lengths.iter().all(is_smooth) {
+        12.0
+    } else if is_narrow && lengths.len() > 1 {
+        1.5
+    } else {
+        1.0
+    };
+    let (taken, data) = (plan.workspace_len(), batch * lengths.iter().product::<usize>());
+    assert!(taken as f64 <= factor * data as f64, "{shape:?} takes {taken} entries of workspace");
+}
+
+/// Compares with the direct sums.
+#[track_caller]
+pub fn check(context: &Context, scalar: ScalarType, shape: &FftShape) {
     let (&FftShape { kind, ref lengths, batch, in_place, scale, .. }, real) = (shape, scalar.real());
     let is_real = [matches!(kind, RealToComplex | RealConvolution), matches!(kind, ComplexToReal | RealConvolution)];
     let (volume, last, mut half) = (lengths.iter().product::<usize>(), lengths.len() - 1, lengths.clone());
@@ -160,5 +180,5 @@ pub fn check(context: &Context, scalar: ScalarType, shape: &FftShape) -> [usize;
         in_place || reals(&source).iter().zip(before).all(|(now, then)| now.to_bits() == then.to_bits()),
         "the input changed in {case:?}"
     );
-    [plan.workspace_len(), batch * half.iter().product::<usize>()]
+    assert_workspace(&plan, shape);
 }

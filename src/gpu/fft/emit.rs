@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use super::passes::{Access, Action, Digits, Home, Kind, Pass};
 use super::radices::Block;
-use super::tables::{Table, Tables, levels, root};
+use super::tables::{Table, Tables, levels};
 use crate::gpu::Capabilities;
 use crate::gpu::source::{Source, arguments};
 use crate::scalar::ScalarType;
+use crate::spec::fft::root;
 
 arguments! {
     struct Arguments {
@@ -15,14 +16,20 @@ arguments! {
         output: *mut u8 = "real *",
         workspace: *mut u8 = "real *",
         multiplier: *mut u8 = "real *",
+        between: *mut u8 = "real *",
         tables: *mut u8 = "scalar *",
         lines: usize = "size_type",
     }
 }
 
 impl Arguments {
-    pub(super) fn new([input, output, workspace, multiplier]: [*mut u8; 4], tables: *mut u8, lines: usize) -> Self {
-        Self { input, output, workspace, multiplier, tables, lines }
+    pub(super) fn new(
+        [input, output, workspace, multiplier]: [*mut u8; 4],
+        between: *mut u8,
+        tables: *mut u8,
+        lines: usize,
+    ) -> Self {
+        Self { input, output, workspace, multiplier, between, tables, lines }
     }
 }
 
@@ -93,11 +100,8 @@ impl Emitter<'_> {
         let (&Access { home, kind, ref base, ref index, stride, length, period }, Pass { extents, digit, block, .. }) =
             (access, self.pass);
         let start = match home {
-            Home::Array(array, offset) => format!(
-                "{} + size_type({})",
-                ["input", "output", "workspace", "multiplier"][array as usize],
-                2 * offset
-            ),
+            Home::Array(array) => ["input", "output", "workspace", "multiplier"][array as usize].to_owned(),
+            Home::Between => "between".to_owned(),
             Home::Table(table) => format!("tables[{}].parts", self.tables.start(table)),
         };
         let is_filter = matches!(home, Home::Table(Table::Filter { size, .. }) if size == block.size && index.iter().sum::<usize>() == 1);

@@ -6,6 +6,7 @@
 
 use super::radices::{Block, Chooser};
 use super::tables::Table;
+use crate::spec::tensor::dense_strides;
 use crate::spec::{FFT_DIMENSIONS, FftArray, Place, Sweep, SweepTask};
 
 /// A sweep's dimensions, and then the digits of its axis.
@@ -16,8 +17,9 @@ pub(super) type Digits = [usize; DIGITS];
 
 #[derive(Clone, Copy)]
 pub(super) enum Home {
-    /// An array of the call, from that complex entry.
-    Array(FftArray, usize),
+    Array(FftArray),
+    /// The part of the workspace that holds values between a sweep's passes.
+    Between,
     Table(Table),
 }
 
@@ -69,12 +71,7 @@ fn unit(digit: usize) -> Digits {
 
 /// The weights that make a dense array of these digits, the fastest first.
 fn weights(extents: &Digits, order: impl Iterator<Item = usize>) -> Digits {
-    let mut weights = [0; DIGITS];
-    order.fold(1, |weight, digit| {
-        weights[digit] = weight;
-        weight * extents[digit]
-    });
-    weights
+    dense_strides(order.map(|digit| (digit, extents[digit])))
 }
 
 impl Access {
@@ -122,9 +119,7 @@ fn convolved(mut first: Vec<Pass>, second: Vec<Pass>) -> Vec<Pass> {
 
 pub(super) struct Planner {
     pub(super) chooser: Chooser,
-    /// The entries of the workspace that hold values between sweeps.
-    pub(super) staged: usize,
-    /// The most that a sweep needs after those.
+    /// The most entries that a sweep keeps between its passes.
     pub(super) extra: usize,
 }
 
@@ -151,23 +146,30 @@ impl Cut {
             Kind::Complex
         };
         let (index, stride, length) = (self.indices[side], place.strides[axis], self.sweep.extents[axis]);
-        Access { home: Home::Array(place.array, 0), kind, base, index, stride, length, period: 1 }
+        Access { home: Home::Array(place.array), kind, base, index, stride, length, period: 1 }
     }
 }
 
+fn has_columns(sweep: &Sweep) -> bool {
+    [sweep.from, sweep.to]
+        .iter()
+        .any(|Place { strides, .. }| strides.iter().any(|stride| (1..strides[sweep.axis]).contains(stride)))
+}
+
 impl Planner {
+    /// The length of each of a sweep's passes.
+    pub(super) fn factors(&mut self, sweep: &Sweep) -> Vec<usize> {
+        self.chooser.split(sweep.extents[sweep.axis], has_columns(sweep)).factors
+    }
+
     pub(super) fn passes(&mut self, sweep: &Sweep) -> Vec<Pass> {
         let &Sweep { task, axis, extents: own, from, to, scale } = sweep;
-        let is_across = |place: Place| {
-            (0..FFT_DIMENSIONS).any(|other| other != axis && (1..place.strides[axis]).contains(&place.strides[other]))
-        };
-        let has_columns = is_across(from) || is_across(to);
-        let (factors, mut extents) = (self.chooser.split(own[axis], has_columns).factors, [1; DIGITS]);
+        let (factors, mut extents) = (self.factors(sweep), [1; DIGITS]);
         let digits = FFT_DIMENSIONS..FFT_DIMENSIONS + factors.len();
         extents[..digits.end].copy_from_slice(&[&own[..], &factors].concat());
         extents[axis] = 1;
         let indices = [weights(&extents, digits.clone().rev()), weights(&extents, digits.clone())];
-        let has_columns = has_columns || factors.len() > 1;
+        let has_columns = has_columns(sweep) || factors.len() > 1;
         let cut = &Cut { sweep: *sweep, extents, digits, indices, is_real: from.is_real || to.is_real, has_columns };
         let mut passes = match task {
             SweepTask::Forward => self.forward(cut, from, to),
@@ -209,18 +211,15 @@ impl Planner {
         let is_halved = is_halved && digits.len() > 1;
         kept[first] = if is_halved { kept[first] / 2 + 1 } else { kept[first] };
         // Between passes, the dimensions keep the order that they have in the source.
-        let mut others: Vec<usize> = (0..FFT_DIMENSIONS).collect();
-        others.sort_by_key(|&other| sweep.from.strides[other]);
-        let (inner, outer) = others
-            .split_at(others.partition_point(|&other| sweep.from.strides[other] < sweep.from.strides[sweep.axis]));
-        let strides = weights(&kept, inner.iter().copied().chain(digits.clone()).chain(outer.iter().copied()));
+        let [inner, outer] = sweep.dimensions_around_axis();
+        let strides = weights(&kept, inner.into_iter().chain(digits.clone()).chain(outer));
         self.extra = self.extra.max(if digits.len() > 1 { kept.iter().product() } else { 0 });
 
         let mut passes = Vec::new();
         for digit in digits.clone() {
             let (len, extents, mut base) =
                 (cut.extents[digit], if digit == first { cut.extents } else { kept }, strides);
-            let (home, stride) = (Home::Array(FftArray::Workspace, self.staged), std::mem::take(&mut base[digit]));
+            let (home, stride) = (Home::Between, std::mem::take(&mut base[digit]));
             let kind = if is_halved && digit == first { Kind::Half } else { Kind::Complex };
             let between = Access { home, kind, base, index: unit(digit), stride, length: len, period: 1 };
             let store = Access { period: if is_halved { cut.extents[first] } else { 1 }, ..store };

@@ -11,10 +11,10 @@ const MAX_PRIME: usize = 31;
 const MAX_POINTS: usize = 24;
 /// A row this short may need a stage of radix 1 at either end, which only loads or stores it in longer runs.
 const SHORT: usize = 128;
-const MAX_THREADS: usize = 512;
-/// The most points of a line in one block, and the most bytes of all its lines.
-const MAX_SIZE: usize = 9000;
-const MAX_BLOCK_BYTES: usize = 144 << 10;
+/// A block's threads times the size of an entry, which leaves each registers for its points.
+const MAX_WIDTH: usize = 8 << 10;
+/// The most bytes of a block's lines.
+const MAX_BLOCK_BYTES: usize = 160 << 10;
 /// A block with no more than this shares its multiprocessor, and computes while another waits for memory.
 const SHARING_BYTES: usize = 80 << 10;
 /// Costs count arithmetic instructions for each point. This many take as long as reading and writing it.
@@ -95,12 +95,17 @@ fn cheapest<T>(choices: impl Iterator<Item = T>, cost: impl Fn(&T) -> f64) -> Op
 impl Chooser {
     pub(super) fn new(entry_bytes: usize, device: &Capabilities) -> Self {
         let block_bytes = (device.max_shared_bytes * 4 / 5).min(MAX_BLOCK_BYTES);
-        Self { entry_bytes, block_bytes, max_threads: device.max_threads.min(MAX_THREADS), blocks: HashMap::new() }
+        Self {
+            entry_bytes,
+            block_bytes,
+            max_threads: device.max_threads.min(MAX_WIDTH / entry_bytes),
+            blocks: HashMap::new(),
+        }
     }
 
     /// The block for lines of that length, if they fit one. Columns need several lines side by side.
     pub(super) fn block(&mut self, len: usize, has_columns: bool) -> Option<Block> {
-        if len > MAX_SIZE {
+        if len * self.entry_bytes > self.block_bytes {
             return None;
         } else if let Some(known) = self.blocks.get(&(len, has_columns)) {
             return known.clone();
@@ -120,8 +125,7 @@ impl Chooser {
 
     /// `work` is how many transforms of this size there are for each of the line's own.
     fn stockham(&self, size: usize, has_columns: bool, work: f64) -> Option<Block> {
-        let line_bytes =
-            Some(size * self.entry_bytes).filter(|&bytes| bytes <= self.block_bytes && size <= MAX_SIZE)?;
+        let line_bytes = Some(size * self.entry_bytes).filter(|&bytes| bytes <= self.block_bytes)?;
         let mut lists = if size == 1 { vec![vec![1]] } else { radix_lists(size, MAX_PRIME, 5) };
         if !has_columns && size <= SHORT {
             let staged = |own: &Vec<usize>| [[&[1], &own[..]].concat(), [&[1], &own[..], &[1]].concat()];
@@ -162,8 +166,10 @@ impl Chooser {
                         64 if !has_columns => 1.01,
                         64.. => 1.15,
                         32.. => 1.4,
-                        _ => 2.4,
+                        _ => 1.4 * (32.0 / run as f64).powf(0.75),
                     };
+                // With less than this for each thread, too few loads are in flight.
+                let moving = moving * (16.0 * crew as f64 / line_bytes as f64).max(1.0);
                 let overlapped = if lines * line_bytes <= SHARING_BYTES { 0.9 } else { 0.6 };
                 // Among equals, fewer registers and more lines are better.
                 let ties = 0.2 * registers + if has_columns { 1.0 / lines as f64 } else { 0.0 };

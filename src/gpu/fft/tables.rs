@@ -1,20 +1,13 @@
 //! The constants of a plan's passes, in one array.
 
 use std::collections::HashMap;
-use std::f64::consts::FRAC_PI_2;
 
 use num_complex::Complex64;
 use rustfft::FftPlanner;
 
 use crate::error::Result;
 use crate::host_buffer::{HostBuffer, zeroed};
-
-/// exp(-2 pi i k / n), reduced exactly to a small angle first.
-pub(super) fn root(k: usize, n: usize) -> Complex64 {
-    let quarters = (4 * (k % n) + n / 2) / n;
-    let angle = FRAC_PI_2 * (4.0 * (k % n) as f64 - (quarters * n) as f64) / n as f64;
-    (Complex64::cis(angle) * Complex64::I.powu(quarters as u32)).conj()
-}
+use crate::spec::fft::root;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Table {

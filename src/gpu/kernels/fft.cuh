@@ -29,6 +29,9 @@ SF_INLINE line_type line_of(size_type block, size_type lines) {
   return line < lines ? line : lines - 1;
 }
 
+// The compiler then neither loads all factors ahead, nor keeps one transform's twiddles for the next.
+SF_INLINE scalar settled(scalar z) { return settle(z.parts[0]), settle(z.parts[1]), z; }
+
 // A value times the K-th of N roots of unity. `roots` has STEP times as many, as literals.
 template <unsigned N, unsigned STEP>
 SF_INLINE scalar rotated(scalar z, unsigned k, const real *roots) {
@@ -77,7 +80,7 @@ SF_INLINE void small_transform(scalar *x, const real *roots) {
         const scalar term = scalar::of(-sine * differences[j].im(), sine * differences[j].re());
         odd = j == 0 ? term : odd + term;
       }
-      x[k] = even + odd, x[N - k] = even - odd;
+      x[k] = settled(even + odd), x[N - k] = settled(even - odd);
     }
   }
 }
@@ -99,7 +102,7 @@ template <class H, unsigned SPAN>
 SF_INLINE void butterflies(Points &points, const scalar *twiddles, const real *roots) {
   H::each(points, [&](unsigned butterfly, scalar *x) {
     const scalar *own = twiddles + butterfly % SPAN;
-    if constexpr (SPAN > 1) turn<H::RADIX, false>(x, {}, own[0], own[H::RADIX > 4 ? SPAN : 0]);
+    if constexpr (SPAN > 1) turn<H::RADIX, false>(x, {}, settled(own[0]), settled(own[H::RADIX > 4 ? SPAN : 0]));
     small_transform<H::RADIX, 1>(x, roots);
   });
 }
@@ -197,10 +200,13 @@ SF_INLINE void load(Points &points, L line) {
 // What does not exist becomes zero, whatever it was.
 template <class H, bool CONJUGATES, class L>
 SF_INLINE void multiply(Points &points, L line) {
-  map_points<H>(points, [=](scalar z, unsigned position) { return line.has(position) ? z * line.get(position).conjugated(CONJUGATES) : scalar{}; });
+  map_points<H>(points, [=](scalar z, unsigned position) {
+    return settled(line.has(position) ? z * line.get(position).conjugated(CONJUGATES) : scalar{});
+  });
 }
 
 template <class H, class L>
 SF_INLINE void store(Points &points, L line, bool exists) {
+  settle(line.first);  // Lest the addresses of the loads be kept for this.
   if (exists) map_points<H>(points, [=](scalar z, unsigned position) { return line.put(position, z), z; });
 }

@@ -1,4 +1,4 @@
-//! Fourier transforms through `rustfft` and `realfft`, a few neighbouring lines at a time.
+//! One pass over memory, which transforms a few neighbouring lines at a time.
 
 use std::ops::Range;
 use std::slice::from_raw_parts_mut;
@@ -9,14 +9,14 @@ use realfft::{ComplexToReal, RealFftPlanner, RealToComplex};
 use rustfft::algorithm::BluesteinsAlgorithm;
 use rustfft::{Fft, FftDirection, FftNum, FftPlanner};
 
-use super::simd::prefetch;
-use super::threads::{Shared, Threads};
-use crate::backend::FftKernel;
+use super::long::{Digit, Mirror, SHORT};
+use crate::cpu::simd::prefetch;
+use crate::cpu::threads::Threads;
 use crate::error::Result;
 use crate::host_buffer::{CACHE_LINE, HostBuffer};
 use crate::scalar::Scalar;
 use crate::spec::fft::largest_prime_factor;
-use crate::spec::{Axes, Axis, FftArray, FftSpec, Place, Sweep, SweepTask};
+use crate::spec::{Axes, Axis, Place, Sweep, SweepTask};
 
 /// The lines of a tile fill this much, so that short ones share a call.
 const TILE_BYTES: usize = 16 << 10;
@@ -34,57 +34,22 @@ enum Transform<T> {
     ToReal(Arc<dyn ComplexToReal<T>>),
 }
 
-struct Lines<T> {
+pub(super) struct Lines<T> {
     sweep: Sweep,
+    digit: Option<Digit>,
     /// The forward transform and the inverse, as far as the task has them.
     transforms: [Option<Transform<T>>; 2],
-    /// With strides in the source, the target and the multiplier. Tiles run along the first.
-    axes: Axes<3>,
-    len: usize,
+    /// With strides in the source, the target and the multiplier, and the weight in the other digit of a long axis.
+    /// Tiles run along the first.
+    axes: Axes<4>,
+    pub(super) len: usize,
     /// The complex entries of a line, and from one line of a tile to the next.
     entries: usize,
     pitch: usize,
-    tile: usize,
-    parts: usize,
+    pub(super) tile: usize,
+    pub(super) parts: usize,
     /// What the transforms need beside the tile.
     scratch: usize,
-}
-
-pub(super) struct Sweeps<T> {
-    sweeps: Vec<Lines<T>>,
-    staged: usize,
-    threads: Arc<Threads>,
-}
-
-impl<T: FftNum + Scalar> Sweeps<T> {
-    pub(super) fn new(spec: &FftSpec, threads: Arc<Threads>) -> Result<Self> {
-        let mut planners = (FftPlanner::new(), RealFftPlanner::new());
-        let sweeps =
-            spec.sweeps.iter().map(|sweep| Lines::new(sweep, &mut planners, &threads)).collect::<Result<_>>()?;
-        Ok(Self { sweeps, staged: spec.staged, threads })
-    }
-}
-
-impl<T: FftNum + Scalar> FftKernel for Sweeps<T> {
-    fn description(&self) -> String {
-        let each = |own: &Lines<T>| format!("{} in tiles of {} on {} threads", own.len, own.tile, own.parts);
-        self.sweeps.iter().map(each).collect::<Vec<_>>().join("; ")
-    }
-
-    fn workspace(&self) -> usize {
-        self.staged + self.sweeps.iter().map(|own| own.parts * own.room()).max().unwrap_or(0)
-    }
-
-    unsafe fn apply(&self, arrays: [*mut u8; 4]) -> Result<()> {
-        let arrays = arrays.map(|array| Shared::<Complex<T>>::new(array));
-        self.sweeps.iter().try_for_each(|lines| {
-            self.threads.split(lines.tiles(), lines.parts, |part, tiles| {
-                let room = arrays[FftArray::Workspace as usize].at(self.staged + part * lines.room());
-                // SAFETY: the caller's promise. Each thread has its own lines, and its own part of the workspace.
-                unsafe { lines.run(arrays.each_ref().map(|array| array.at(0)), tiles, room) }
-            })
-        })
-    }
 }
 
 /// Some lines of entries.
@@ -100,36 +65,37 @@ impl<E: Copy> Strided<E> {
         Strided { start: self.start.cast(), strides }
     }
 
-    /// Visits this and the same entry of a tile, in the order that suits this one's memory.
-    ///
-    /// # Safety
-    /// Both have those lines and entries.
+    /// Visits this and the same entry of a tile, with its line and position, in the order that suits this one's memory.
     #[inline(always)]
-    unsafe fn zip(self, tile: Self, [lines, len]: [usize; 2], visit: impl Fn(*mut E, *mut E)) {
+    fn zip(self, tile: Self, [lines, len]: [usize; 2], visit: impl Fn(*mut E, *mut E, [usize; 2])) {
         let [across, along] = self.strides;
-        // SAFETY: the caller's promise.
-        unsafe {
-            if along == 1 {
-                for line in 0..lines {
-                    let (own, other) = (self.start.add(line * across), tile.start.add(line * tile.strides[0]));
-                    (0..len).for_each(|entry| visit(own.add(entry), other.add(entry)));
-                }
-                return;
+        if along == 1 {
+            for line in 0..lines {
+                let (own, other) =
+                    (self.start.wrapping_add(line * across), tile.start.wrapping_add(line * tile.strides[0]));
+                (0..len).for_each(|entry| visit(own.wrapping_add(entry), other.wrapping_add(entry), [line, entry]));
             }
-            let fetched = if across == 1 { (lines * size_of::<E>()).div_ceil(CACHE_LINE) } else { 1 };
-            for entry in 0..len {
-                let (own, other) = (self.start.add(entry * along), tile.start.add(entry));
-                (0..fetched).for_each(|line| {
-                    prefetch(own.wrapping_add(LEAD * along).cast::<u8>().wrapping_add(line * CACHE_LINE))
-                });
-                (0..lines).for_each(|line| visit(own.add(line * across), other.add(line * tile.strides[0])));
-            }
+            return;
+        }
+        let fetched = if across == 1 { (lines * size_of::<E>()).div_ceil(CACHE_LINE) } else { 1 };
+        for entry in 0..len {
+            let (own, other) = (self.start.wrapping_add(entry * along), tile.start.wrapping_add(entry));
+            (0..fetched)
+                .for_each(|line| prefetch(own.wrapping_add(LEAD * along).cast::<u8>().wrapping_add(line * CACHE_LINE)));
+            (0..lines).for_each(|line| {
+                visit(own.wrapping_add(line * across), other.wrapping_add(line * tile.strides[0]), [line, entry])
+            });
         }
     }
 }
 
 impl<T: FftNum + Scalar> Lines<T> {
-    fn new(sweep: &Sweep, (complex, real): &mut (FftPlanner<T>, RealFftPlanner<T>), threads: &Threads) -> Result<Self> {
+    pub(super) fn new(
+        sweep: &Sweep,
+        digit: Option<Digit>,
+        (complex, real): &mut (FftPlanner<T>, RealFftPlanner<T>),
+        threads: &Threads,
+    ) -> Result<Self> {
         let (&Sweep { task, axis, extents, from, to, .. }, size) = (sweep, size_of::<Complex<T>>());
         let (len, is_real) = (extents[axis], from.is_real || to.is_real);
         let prime = largest_prime_factor(len);
@@ -158,35 +124,28 @@ impl<T: FftNum + Scalar> Lines<T> {
             Transform::ToReal(own) => len.div_ceil(2) + own.get_scratch_len(),
         });
 
-        let factors = if let SweepTask::Convolve(multiplier) = task { multiplier.strides } else { Default::default() };
+        let factors = sweep.multiplier().map(|own| own.strides).unwrap_or_default();
         let others = (0..extents.len()).filter(|&other| other != axis);
         let axes = others.map(|other| Axis {
             extent: extents[other],
-            strides: [from.strides[other], to.strides[other], factors[other]],
+            strides: [from.strides[other], to.strides[other], factors[other], usize::from(other == 0)],
         });
         let mut axes = Axis::merged(axes, usize::from(from.strides[axis] <= 1));
         axes.resize(axes.len().max(1), Axis::UNIT);
         let (entries, lines) = (if is_real { len / 2 + 1 } else { len }, Axis::volume(&axes));
         let interleaves = from.strides[axis].max(to.strides[axis]) > 1;
         let across = if interleaves { (CACHE_BYTES / entries).clamp(CACHE_LINE, ACROSS_BYTES) / size } else { 1 };
-        let parts = threads.parts(lines, 4 * lines * entries * size);
+        let scratch = scratch.max().unwrap_or(0);
+        // The room for long lines is workspace, which with small primes is to stay within the size of the data.
+        let roomy = if len > SHORT && prime <= 31 { lines * len / (scratch + entries) } else { lines };
+        let parts = threads.parts(roomy.min(lines), 4 * lines * entries * size);
         let tile = (TILE_BYTES / (entries * size)).max(across).min(axes[0].extent).min(lines / parts);
         // Lines a power of two apart would share their sets of the cache.
         let pitch = if interleaves && entries % 32 == 0 { entries + CACHE_LINE / size } else { entries };
-        Ok(Self {
-            sweep: *sweep,
-            scratch: scratch.max().unwrap_or(0),
-            transforms,
-            axes,
-            len,
-            entries,
-            pitch,
-            tile,
-            parts,
-        })
+        Ok(Self { sweep: *sweep, digit, scratch, transforms, axes, len, entries, pitch, tile, parts })
     }
 
-    fn tiles(&self) -> usize {
+    pub(super) fn tiles(&self) -> usize {
         self.axes[0].extent.div_ceil(self.tile) * Axis::volume(&self.axes[1..])
     }
 
@@ -195,17 +154,17 @@ impl<T: FftNum + Scalar> Lines<T> {
         let Sweep { axis, from, to, .. } = self.sweep;
         let is_lone =
             matches!(self.transforms, [Some(Transform::Complex(_)), None] | [None, Some(Transform::Complex(_))]);
-        is_lone && [from.strides[axis], to.strides[axis]] == [1, 1]
+        is_lone && self.digit.is_none() && [from.strides[axis], to.strides[axis]] == [1, 1]
     }
 
-    /// A thread's entries of the workspace.
-    fn room(&self) -> usize {
+    /// The entries that a thread needs.
+    pub(super) fn room(&self) -> usize {
         self.scratch + if self.is_direct() { 0 } else { self.tile * self.pitch }
     }
 
     /// # Safety
     /// The arrays hold the sweep's lines, and the room and the tiles are this thread's.
-    unsafe fn run(&self, arrays: [*mut Complex<T>; 4], tiles: Range<usize>, room: *mut Complex<T>) {
+    pub(super) unsafe fn run(&self, arrays: [*mut u8; 4], tiles: Range<usize>, room: *mut Complex<T>) {
         let (Sweep { task, axis, from, to, scale, .. }, first) = (self.sweep, self.axes[0]);
         let (scale, along) = (T::narrow(scale.into()), first.extent.div_ceil(self.tile));
         // SAFETY: the caller's promise.
@@ -219,7 +178,7 @@ impl<T: FftNum + Scalar> Lines<T> {
                     let bytes =
                         (outer[side] + line * first.strides[side]) * size_of::<T>() * if place.is_real { 1 } else { 2 };
                     Strided {
-                        start: arrays[place.array as usize].byte_add(bytes),
+                        start: arrays[place.array as usize].add(bytes).cast::<Complex<T>>(),
                         strides: [first.strides[side], place.strides[axis]],
                     }
                 };
@@ -228,18 +187,41 @@ impl<T: FftNum + Scalar> Lines<T> {
                     self.run_directly(source, target, lines, scratch, scale);
                     continue;
                 }
-                match from.is_real {
-                    true => source.cast(source.strides).zip(reals, [lines, self.len], |own, tile| *tile = *own),
-                    false => source.zip(tile, [lines, self.entries], |own, tile| *tile = *own),
+                let other_digit = |own: usize| outer[3] + (line + own) * first.strides[3];
+                let (shape, mirror) =
+                    ([lines, self.entries], |side| self.digit.as_ref().and_then(|own| own.mirror(side)));
+                let mirrored =
+                    |mirror: Mirror, own, [line, entry]: [usize; 2]| mirror.get(own, other_digit(line), entry);
+                let twiddle = |conjugates| {
+                    if let Some(Digit::Slow(roots)) = &self.digit {
+                        let values = |own| from_raw_parts_mut(tile.start.add(own * self.pitch), self.entries);
+                        (0..lines).for_each(|own| roots.twiddle(values(own), other_digit(own), conjugates));
+                    }
+                };
+                match (from.is_real, mirror(0)) {
+                    (true, _) => source.cast(source.strides).zip(reals, [lines, self.len], |own, tile, _| *tile = *own),
+                    (_, Some(mirror)) => source.zip(tile, shape, |own, tile, at| *tile = mirrored(mirror, own, at)),
+                    _ => source.zip(tile, shape, |own, tile, _| *tile = *own),
                 }
                 self.transform(0, tile.start, lines, scratch);
-                if let SweepTask::Convolve(multiplier) = task {
-                    of(multiplier, 2).zip(tile, [lines, self.entries], |factor, tile| *tile = *tile * *factor);
+                match (task, mirror(2)) {
+                    (SweepTask::Convolve(factors), Some(mirror)) => {
+                        of(factors, 2).zip(tile, shape, |own, tile, at| *tile = *tile * mirrored(mirror, own, at))
+                    }
+                    (SweepTask::Convolve(factors), _) => {
+                        of(factors, 2).zip(tile, shape, |own, tile, _| *tile = *tile * *own)
+                    }
+                    _ => twiddle(matches!(task, SweepTask::Inverse)),
                 }
                 self.transform(1, tile.start, lines, scratch);
-                match to.is_real {
-                    true => target.cast(target.strides).zip(reals, [lines, self.len], |own, tile| *own = *tile * scale),
-                    false => target.zip(tile, [lines, self.entries], |own, tile| *own = *tile * scale),
+                match (to.is_real, mirror(1)) {
+                    (true, _) => {
+                        target.cast(target.strides).zip(reals, [lines, self.len], |own, tile, _| *own = *tile * scale)
+                    }
+                    (_, Some(mirror)) => target.zip(tile, shape, |own, tile, [line, entry]| {
+                        mirror.put(own, other_digit(line), entry, *tile * scale)
+                    }),
+                    _ => target.zip(tile, shape, |own, tile, _| *own = *tile * scale),
                 }
             }
         }

@@ -1,7 +1,16 @@
 //! Fourier transforms: what is asked for, and the sweeps along one axis at a time that make it up.
 
+mod route;
+
+use std::f64::consts::FRAC_PI_2;
+
+use num_complex::Complex64;
+
+pub(crate) use self::route::Piece;
+use self::route::Route;
 use super::Axis;
 use super::overlap::Footprint;
+use super::tensor::dense_strides;
 use crate::error::{Result, checked_size, ensure, error};
 use crate::scalar::ScalarType;
 
@@ -132,6 +141,7 @@ pub struct FftSpec {
     pub staged: usize,
     /// The input, the output and the multiplier.
     pub(crate) operands: [FftOperand; 3],
+    route: Route,
 }
 
 /// The entries that a call takes of one vector.
@@ -181,7 +191,14 @@ pub(crate) fn largest_prime_factor(number: usize) -> usize {
 }
 
 fn dense(extents: Dimensions) -> Dimensions {
-    std::array::from_fn(|index| extents[index + 1..].iter().product())
+    dense_strides(extents.into_iter().enumerate().rev())
+}
+
+/// exp(-2 pi i k / n), reduced exactly to a small angle first.
+pub(crate) fn root(k: usize, n: usize) -> Complex64 {
+    let quarters = (4 * (k % n) + n / 2) / n;
+    let angle = FRAC_PI_2 * (4.0 * (k % n) as f64 - (quarters * n) as f64) / n as f64;
+    (Complex64::cis(angle) * Complex64::I.powu(quarters as u32)).conj()
 }
 
 impl FftSpec {
@@ -243,42 +260,9 @@ impl FftSpec {
             _ => input.strides[index] * read.scalar.size() == output.strides[index] * written.scalar.size(),
         };
         let is_direct = !in_place || ((0..FFT_DIMENSIONS).all(stays) && read.clash().is_none());
-        let workspace = Place { array: FftArray::Workspace, is_real: false, strides: dense(spectrum) };
-        let between = match kind {
-            ComplexToReal if in_place && is_direct => input,
-            ComplexToReal | RealConvolution => workspace,
-            _ if is_direct => output,
-            _ => workspace,
-        };
-
-        let mut axes: Vec<usize> = (first..=LAST)
-            .rev()
-            .filter(|&axis| extents[axis] > 1 || (axis == LAST && is_real.contains(&true)))
-            .collect();
-        // Along the first dimension, a sweep only copies.
-        axes.resize(axes.len().max(if is_direct { 1 } else { 2 }), 0);
-        let along = |task| move |&axis: &usize| (task, axis);
-        let (innermost, outer) = axes.split_last().expect("there is an axis");
-        let tasks: Vec<(SweepTask, usize)> = match kind {
-            _ if batch == 0 => Vec::new(),
-            Forward | RealToComplex => axes.iter().map(along(SweepTask::Forward)).collect(),
-            Inverse => axes.iter().map(along(SweepTask::Inverse)).collect(),
-            ComplexToReal => axes.iter().rev().map(along(SweepTask::Inverse)).collect(),
-            Convolution | RealConvolution => (outer.iter().map(along(SweepTask::Forward)))
-                .chain([(SweepTask::Convolve(multiplier), *innermost)])
-                .chain(outer.iter().rev().map(along(SweepTask::Inverse)))
-                .collect(),
-        };
-        let sweeps = tasks.iter().enumerate().map(|(index, &(task, axis))| {
-            let (from, (to, scale)) = (
-                if index == 0 { input } else { between },
-                if index + 1 == tasks.len() { (output, scale) } else { (between, 1.0) },
-            );
-            Sweep { task, axis, extents: if axis == LAST { extents } else { spectrum }, from, to, scale }
-        });
-        let staged =
-            if tasks.len() > 1 && between.array == FftArray::Workspace { spectrum.iter().product() } else { 0 };
+        let route = Route { kind, extents: [extents, spectrum], input, output, multiplier, scale };
+        let (sweeps, staged) = route.sweeps(route.axes(), is_direct);
         let operands = [read, written, FftOperand::new("multiplier", scalar, factors, multiplier.strides)?];
-        Ok(Self { scalar, sweeps: sweeps.collect(), staged, operands })
+        Ok(Self { scalar, sweeps, staged, operands, route })
     }
 }
