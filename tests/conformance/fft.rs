@@ -93,7 +93,9 @@ fn long_transforms_of_every_kind(subject: &Subject) {
     check_all(subject, cases);
     assert_eq!(context.fft(F32, &batched(Forward, &[6], 1000)).unwrap().workspace_len(), 0);
     for kind in KINDS.into_iter().filter(|_| subject.processor != Processor::EmulatedGpu) {
-        for shape in [1, 4].map(|batch| batched(kind, &[lengths[8]], batch)) {
+        for shape in
+            [(lengths[8], 1), (lengths[8], 4), (17usize.pow(4), 4)].map(|(len, batch)| batched(kind, &[len], batch))
+        {
             assert_workspace(&context.fft(C64, &shape).unwrap(), &shape);
         }
     }

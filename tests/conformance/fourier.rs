@@ -86,7 +86,7 @@ pub fn assert_workspace(plan: &sumfact::Fft, shape: &FftShape) {
     let factor = if !lengths.iter().all(is_smooth) {
         12.0
     } else if is_narrow && lengths.len() > 1 {
-        1.5
+        2.0
     } else {
         1.0
     };

@@ -9,14 +9,15 @@ use num_complex::{Complex, Complex64};
 use rustfft::FftNum;
 
 use crate::scalar::Scalar;
-use crate::spec::fft::root;
+use crate::spec::fft::{largest_prime_factor, root};
 use crate::spec::tensor::dense_strides;
 use crate::spec::{FftArray, Place, Sweep, SweepTask};
 
 /// The longest line that is always transformed whole.
 pub(super) const SHORT: usize = 1 << 15;
-/// With more lines than this, those that are contiguous stay whole. They then need less than the data, and are faster.
-const FEW_LINES: usize = 3;
+/// With this many lines, those that are contiguous stay whole: that is faster, and a thread's room is within the size
+/// of the data. The second number is for a prime factor over 11, with which `rustfft` takes more scratch.
+const MANY_LINES: [usize; 2] = [4, 8];
 /// No length with small primes alone has digits further apart than this factor.
 const MAX_IMBALANCE: usize = 32;
 /// Twiddles are made in runs of this many.
@@ -107,8 +108,9 @@ impl Mirror {
 /// The extent of the slow digit, if the sweep is better taken in two. The threads play no part, lest results depend on them.
 pub(super) fn slow_digit(sweep: &Sweep, is_staged: bool) -> Option<usize> {
     let (&Sweep { axis, extents, from, to, .. }, len) = (sweep, sweep.extents[sweep.axis]);
-    let has_many_rows =
-        extents.iter().product::<usize>() / len > FEW_LINES && from.strides[axis].max(to.strides[axis]) == 1;
+    let has_many_rows = extents.iter().product::<usize>() / len
+        >= MANY_LINES[usize::from(largest_prime_factor(len) > 11)]
+        && from.strides[axis].max(to.strides[axis]) == 1;
     if len <= SHORT || (has_many_rows && !is_staged) {
         return None;
     }

@@ -85,7 +85,7 @@ impl Sweep {
 
 impl FftSpec {
     /// The sweeps for a backend that takes the long ones through the workspace, and the entries staged before that part
-    /// of it. Together the two stay within the size of the data.
+    /// of it. Together the two stay within the size of the data, unless half of a real axis is nearly all of it.
     pub(crate) fn pieces(&self, mut is_long: impl FnMut(&Sweep) -> bool) -> (Vec<Piece>, usize) {
         let (route, whole) = (&self.route, |sweep| Piece { sweep, offsets: [0; 4] });
         // A long sweep reads all of its input before it writes, so as the first it stands in for the staging.
