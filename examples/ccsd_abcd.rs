@@ -1,13 +1,20 @@
 //! The costliest term of coupled-cluster theory with doubles, r(ijab) = sum over c and d of t(ijcd) v(abcd).
 //!
 //!     cargo run --release --example ccsd_abcd -- [OCCUPIED OCCUPIED_BLOCKS VIRTUAL VIRTUAL_BLOCKS REPETITIONS PRECISION]
+//!
+//! Built with the feature `mpi`, it also runs under `mpirun`. The ranks then share v and r by a, and t by c.
+
+#[path = "support/world.rs"]
+mod world;
 
 use std::process::ExitCode;
 use std::time::Instant;
 
 use clap::Parser;
 use rayon::prelude::*;
-use sumfact::{Complex32, Complex64, Context, ContractionOptions, Memory, Result, Scalar, ScalarType, Tensor, Tiling};
+use sumfact::{
+    Complex32, Complex64, Context, ContractionOptions, Memory, Ranks, Result, Scalar, ScalarType, Tensor, Tiling,
+};
 
 /// Times the contraction with and without the pair symmetry, and verifies both results.
 #[derive(Parser)]
@@ -43,7 +50,7 @@ fn entry<T: Scalar>(seed: u64, [p, q, r, s]: [usize; 4]) -> T {
     T::narrow(Complex64::new(mix(bits, 0) as i64 as f64, mix(bits, 1) as i64 as f64) / 2f64.powi(63))
 }
 
-/// The numbers of each tile, with the indices of its entries.
+/// The numbers of each tile that this rank has, with the indices of its entries.
 fn tiles(tensor: &Tensor) -> impl ParallelIterator<Item = ([usize; 4], Vec<[usize; 4]>)> {
     fn tuples([p, q, r, s]: [std::ops::Range<usize>; 4]) -> Vec<[usize; 4]> {
         let rows = p.flat_map(|p| q.clone().map(move |q| [p, q]));
@@ -51,21 +58,26 @@ fn tiles(tensor: &Tensor) -> impl ParallelIterator<Item = ([usize; 4], Vec<[usiz
         rows.flat_map(|[p, q]| columns.iter().map(move |&[r, s]| [p, q, r, s])).collect()
     }
     let tilings = tensor.tilings();
-    let all = tuples([0, 1, 2, 3].map(|index| 0..tilings[index].tiles()));
+    let all = tuples(tensor.own_tiles().try_into().expect("there are four indices"));
     all.into_par_iter().map(|tile| (tile, tuples([0, 1, 2, 3].map(|index| tilings[index].range(tile[index])))))
 }
 
-fn is_right<T: Scalar>(options: &Options) -> Result<bool> {
+fn is_right<T: Scalar>(options: &Options, ranks: Option<&Ranks>) -> Result<bool> {
     let &Options { occupied, virtuals, repetitions, workspace, .. } = options;
     let (o, u) = (&Tiling::even(occupied, options.occupied_blocks)?, &Tiling::even(virtuals, options.virtual_blocks)?);
     let context = Context::new(&options.resource)?;
-    println!("{}", context.description());
-    let (t, r) = (context.tensor(T::TYPE, &[o, o, u, u])?, context.tensor(T::TYPE, &[o, o, u, u])?);
-    let v = if options.stream {
-        context.tensor_in(Memory::Host, T::TYPE, &[u; 4])
-    } else {
-        context.tensor(T::TYPE, &[u; 4])
-    }?;
+    say!(ranks, "{}", context.description());
+    let tensor = |memory, tilings: [&Tiling; 4], shared: usize| match (ranks, memory) {
+        (Some(ranks), _) => {
+            let mut tiles = tilings.map(|tiling| 0..tiling.tiles());
+            tiles[shared] = ranks.share(u.tiles());
+            context.tensor_across(ranks, memory, T::TYPE, &tilings, &tiles)
+        }
+        (None, Some(memory)) => context.tensor_in(memory, T::TYPE, &tilings),
+        (None, None) => context.tensor(T::TYPE, &tilings),
+    };
+    let (t, r) = (tensor(None, [o, o, u, u], 2)?, tensor(None, [o, o, u, u], 2)?);
+    let v = tensor(options.stream.then_some(Memory::Host), [u; 4], 0)?;
     for (seed, tensor) in [(1, &t), (2, &v)] {
         tiles(tensor).try_for_each(|(tile, indices)| {
             tensor.write_tile(&tile, &indices.iter().map(|&own| entry::<T>(seed, own)).collect::<Vec<T>>())
@@ -84,10 +96,10 @@ fn is_right<T: Scalar>(options: &Options) -> Result<bool> {
         pairs(occupied).map(|[i, j]| sum(&|c, d| entry::<T>(1, [i, j, c, d]).widen() * vx[c * virtuals + d])).collect();
 
     let mut is_right = true;
-    for pair_symmetry in [false, true] {
+    for pair_symmetry in [false, true].into_iter().take(if ranks.is_some() { 1 } else { 2 }) {
         let plan =
             context.contraction("ijcd,abcd->ijab", &t, &v, &r, ContractionOptions { workspace, pair_symmetry })?;
-        println!("{}", plan.description());
+        say!(ranks, "{}", plan.description());
         // The warm-up compiles kernels, loads the vendor's library and packs v.
         plan.apply(1.0, &t, &v, 0.0, &r)?;
         tiles(&r).try_for_each(|(tile, _)| r.fill_tile(&tile, f64::NAN))?;
@@ -97,23 +109,30 @@ fn is_right<T: Scalar>(options: &Options) -> Result<bool> {
         context.synchronize()?;
         let each = start.elapsed() / repetitions;
 
-        let mut errors = expected.clone();
+        let mut sums = vec![Complex64::ZERO; expected.len()];
         for (tile, indices) in tiles(&r).collect::<Vec<_>>() {
             let mut values = vec![T::zero(); indices.len()];
             r.read_tile(&tile, &mut values)?;
             indices
                 .iter()
                 .zip(values)
-                .for_each(|([i, j, a, b], value)| errors[i * occupied + j] -= value.widen() * x[a * virtuals + b]);
+                .for_each(|([i, j, a, b], value)| sums[i * occupied + j] += value.widen() * x[a * virtuals + b]);
         }
+        ranks.map_or(Ok(()), |ranks| ranks.all_reduce(bytemuck::cast_slice_mut(&mut sums)))?;
         // With its sign cleared, a NaN is the largest. Each sum has the fourth power of the virtuals in terms, of random signs.
-        let error = errors.iter().map(|error| error.norm().abs()).max_by(f64::total_cmp).unwrap_or(0.0)
+        let error = sums
+            .iter()
+            .zip(&expected)
+            .map(|(sum, right)| (sum - right).norm().abs())
+            .max_by(f64::total_cmp)
+            .unwrap_or(0.0)
             / virtuals.max(1).pow(2) as f64;
         is_right &= error < 8.0 * T::TYPE.epsilon() * (virtuals + 1) as f64;
         let operations =
             if T::TYPE.is_complex() { 8.0 } else { 2.0 } * (occupied as f64).powi(2) * (virtuals as f64).powi(4);
         let name = if pair_symmetry { "with the symmetry, counted as without" } else { "without the symmetry" };
-        println!(
+        say!(
+            ranks,
             "{name}: {each:.2?}, {:.1} GFLOP/s, relative error {error:.1e}",
             1e-9 * operations / each.as_secs_f64()
         );
@@ -123,12 +142,6 @@ fn is_right<T: Scalar>(options: &Options) -> Result<bool> {
 
 fn main() -> ExitCode {
     let options = Options::parse();
-    match [is_right::<f32>, is_right::<f64>, is_right::<Complex32>, is_right::<Complex64>][options.precision as usize](
-        &options,
-    ) {
-        Ok(true) => return ExitCode::SUCCESS,
-        Ok(false) => eprintln!("the result is wrong"),
-        Err(error) => eprintln!("{error}"),
-    }
-    ExitCode::FAILURE
+    let is_right = [is_right::<f32>, is_right::<f64>, is_right::<Complex32>, is_right::<Complex64>];
+    world::run(|ranks| is_right[options.precision as usize](&options, ranks))
 }

@@ -76,7 +76,7 @@ fn newton(cube: &Cube) -> Result<f64> {
         cube.solve(&jacobian, &residual, &update, (0.1 * relative).clamp(1e-4, 0.01), |_, _| {})?;
         u.axpy(1.0, &update)?;
     }
-    cube.error(&u)
+    cube.error(&cube.mass, &u)
 }
 
 fn main() -> std::process::ExitCode {

@@ -30,7 +30,7 @@ fn poisson(cube: &Cube) -> Result<f64> {
         "the operator takes {each:.1?}: {:.0} million unknowns a second",
         1e-6 * u.len() as f64 / each.as_secs_f64()
     );
-    cube.error(&u)
+    cube.error(&cube.mass, &u)
 }
 
 fn main() -> std::process::ExitCode {

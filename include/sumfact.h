@@ -39,6 +39,9 @@
 // Flag: a basis alone takes coordinates as [slot][dimension], and values as [slot][component][field].
 #define SUMFACT_INTERLACED 1024
 
+// Flag: a projection waits after each stage, and writes its time to the log at the level `info`.
+#define SUMFACT_TIMED 16384
+
 // Flag: a tensor stays on the host, and a GPU streams it through its workspace.
 #define SUMFACT_ON_HOST 2048
 
@@ -410,6 +413,10 @@ enum sumfact_error
   SUMFACT_ERROR_INVERTED_ELEMENT = 24,
   // A matrix's leading dimension is too small for its size, or a vector's increment is zero.
   SUMFACT_ERROR_LEADING_DIMENSION = 25,
+  // The ranks gave different arguments where they must give the same, or their parts do not make a whole.
+  SUMFACT_ERROR_RANKS_DISAGREE = 26,
+  // MPI or the host's callback reported a failure.
+  SUMFACT_ERROR_COMMUNICATION = 27,
 };
 #ifndef __cplusplus
 #if __STDC_VERSION__ >= 202311L
@@ -445,6 +452,13 @@ typedef struct sumfact_operator sumfact_operator;
 
 // How many points each element has. An array of point values has a slot for each, an element after another.
 typedef struct sumfact_points sumfact_points;
+
+// A planned momentum projection, with its workspace.
+typedef struct sumfact_projection sumfact_projection;
+
+// The processes that share a lattice or a tensor. All make the calls that involve it in the same order, one at a time.
+// If the other arguments of such a call are bad on one rank, or differ where they should not, it fails on all.
+typedef struct sumfact_ranks sumfact_ranks;
 
 // Maps a node vector to the values of each element.
 typedef struct sumfact_restriction sumfact_restriction;
@@ -622,6 +636,71 @@ typedef struct {
   // From those to the points.
   const sumfact_basis *basis;
 } sumfact_space;
+
+// The sites of a field, and the order in which it stores them.
+typedef struct {
+  // 2 to 5. The first is the fastest, and the last is time.
+  size_t dimensions;
+  // Those of the whole lattice.
+  const size_t *extents;
+  // The complex values at each site.
+  size_t words;
+  // Null for the order `[site][word]`, or the lanes of each dimension in Grid's order `[outer site][word][lane]`.
+  const size_t *lanes;
+} sumfact_lattice;
+
+// A rank's part of a lattice, or of a tensor's tiles.
+typedef struct {
+  // The ranks that have the other parts.
+  sumfact_ranks *ranks;
+  // Its first coordinate or tile along each dimension.
+  const size_t *origin;
+  // How many it has along each, which may be none.
+  const size_t *extents;
+} sumfact_part;
+
+// Either momentum vectors p, with the phases `exp(sign 2 pi i sum of p[d] (x[d] - source[d]) / extents[d])`, or phase fields.
+typedef struct {
+  // The momenta.
+  size_t count;
+  // One after another, with a component for each spatial dimension. Null if there are phases.
+  const double *vectors;
+  // 1 or -1, for vectors.
+  int sign;
+  // For vectors: a coordinate for each spatial dimension, or null for the origin.
+  const double *source;
+  // Null, or for each momentum a field of one word in the lattice's order, which is copied and not conjugated. It has
+  // the sites of one time slice, or all sites, of which the first slice is used.
+  sumfact_vector *const *phases;
+} sumfact_momenta;
+
+// Bytes in host memory, for or from another rank.
+typedef struct {
+  // The other rank.
+  size_t rank;
+  // The first byte.
+  void *data;
+  // At least 1.
+  size_t bytes;
+} sumfact_message;
+
+// How ranks reach each other. The functions are called on the thread that called sumfact, and return 0 if they worked.
+typedef struct {
+  // This process's number, from 0.
+  size_t rank;
+  // The processes.
+  size_t size;
+  // The first argument of each function.
+  void *user;
+  // Replaces each value by its sum over the ranks.
+  int (*all_reduce)(void *user, double *values, size_t count);
+  // Sends and receives the messages all at once, and returns when they are done. There is at most one each way for a rank.
+  int (*exchange)(void *user,
+                  const sumfact_message *sends,
+                  size_t send_count,
+                  const sumfact_message *receives,
+                  size_t receive_count);
+} sumfact_communicator;
 
 // The sizes of a restriction.
 typedef struct {
@@ -1000,6 +1079,13 @@ sumfact_status sumfact_operator_create_composite(sumfact_operator *const *parts,
                                                  size_t count,
                                                  sumfact_operator **result);
 
+// Creates the same operator on the listed elements alone, with the same vectors. A host that adds the results of a few
+// subsets can exchange its halo while one of them runs. Each part of a sum must have as many elements.
+sumfact_status sumfact_operator_create_subset(const sumfact_operator *op,
+                                              const size_t *elements,
+                                              size_t count,
+                                              sumfact_operator **result);
+
 // Ends the handle. Null is accepted.
 sumfact_status sumfact_operator_destroy(sumfact_operator *op);
 
@@ -1023,6 +1109,42 @@ sumfact_status sumfact_points_create(const size_t *counts,
 
 // Ends the handle. Null is accepted.
 sumfact_status sumfact_points_destroy(sumfact_points *points);
+
+// Plans a projection in a complex type. `part` is null, or this rank's sites, to which the lanes, the fields and any
+// phases then belong. All of its ranks make the call.
+sumfact_status sumfact_projection_create(sumfact_context *context,
+                                         sumfact_scalar scalar,
+                                         const sumfact_lattice *lattice,
+                                         const sumfact_part *part,
+                                         const sumfact_momenta *momenta,
+                                         sumfact_projection **projection);
+
+// Overwrites the result, `[momentum][time][word]` for the whole lattice, with the sums over space of phase times field.
+// Both vectors have exactly the plan's lengths. `flags` is 0 or SUMFACT_TIMED. Across ranks, it waits for its work.
+sumfact_status sumfact_projection_apply(const sumfact_projection *projection,
+                                        uint32_t flags,
+                                        const sumfact_vector *field,
+                                        sumfact_vector *result);
+
+// The entries of workspace that the plan holds, beside its copy of any phases.
+sumfact_status sumfact_projection_workspace(const sumfact_projection *projection, size_t *length);
+
+// The plan's passes for people to read, valid while the handle is.
+sumfact_status sumfact_projection_description(const sumfact_projection *projection, const char **description);
+
+// Ends the handle. Null is accepted.
+sumfact_status sumfact_projection_destroy(sumfact_projection *projection);
+
+// Creates ranks over the host's functions. The struct is copied, and `user` must outlive all that is made on the ranks.
+sumfact_status sumfact_ranks_create(const sumfact_communicator *communicator, sumfact_ranks **ranks);
+
+// Creates ranks over a duplicate of the MPI_Comm that `communicator` points to. All of its ranks make this call.
+// It is SUMFACT_ERROR_UNSUPPORTED unless the library was built with the feature `mpi`, which must be for the host's MPI.
+sumfact_status sumfact_ranks_create_mpi(const void *communicator,
+                                        sumfact_ranks **ranks);
+
+// Ends the handle. Null is accepted.
+sumfact_status sumfact_ranks_destroy(sumfact_ranks *ranks);
 
 // Creates a restriction from a copy of its offsets, which are on the host. Component c of node n of element e is at
 // offsets[e * size + n] + c * component_stride. Nodes may be repeated, or unused.
@@ -1081,13 +1203,23 @@ sumfact_status sumfact_tensor_create(sumfact_context *context,
                                      uint32_t flags,
                                      sumfact_tensor **tensor);
 
+// As sumfact_tensor_create, for a tensor of which each rank owns a box of tiles, unless `part` is null. Every tile has
+// one owner. All ranks make this call, and those that create or apply a contraction of the tensor.
+sumfact_status sumfact_tensor_create_across(sumfact_context *context,
+                                            sumfact_scalar scalar,
+                                            size_t rank,
+                                            const sumfact_tiling *tilings,
+                                            const sumfact_part *part,
+                                            uint32_t flags,
+                                            sumfact_tensor **tensor);
+
 // Ends the handle. Null is accepted.
 sumfact_status sumfact_tensor_destroy(sumfact_tensor *tensor);
 
 // Where the tiles are kept.
 sumfact_status sumfact_tensor_memory(const sumfact_tensor *tensor, sumfact_memory *memory);
 
-// A new handle to all of the tensor's entries, with the last index fastest. The caller destroys it.
+// A new handle to all of the tensor's entries that this rank has, with the last index fastest. The caller destroys it.
 sumfact_status sumfact_tensor_vector(sumfact_tensor *tensor, sumfact_vector **vector);
 
 // Sets every entry of a tile.
@@ -1117,7 +1249,7 @@ sumfact_status sumfact_contraction_create(const char *expression,
                                           uint32_t flags,
                                           sumfact_contraction **contraction);
 
-// C = alpha A B + beta C, summed over the indices that C lacks. If a GPU streams a tensor, it waits for its work.
+// C = alpha A B + beta C, summed over the indices that C lacks. If a GPU streams a tensor, or ranks share one, it waits for its work.
 sumfact_status sumfact_contraction_apply(const sumfact_contraction *contraction,
                                          sumfact_number alpha,
                                          const sumfact_tensor *a,

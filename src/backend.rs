@@ -12,8 +12,8 @@ use num_complex::Complex64;
 use crate::error::{Result, error};
 use crate::scalar::ScalarType;
 use crate::spec::{
-    BasisSpec, BasisTask, Bindings, FftSpec, MapOp, Memory, OperatorSpec, PairPacking, Permutation, Products, ReduceOp,
-    Runs, Transfer,
+    BasisSpec, BasisTask, Bindings, FftSpec, MapOp, Memory, OperatorSpec, PairPacking, Permutation, Products,
+    ProjectionSpec, ReduceOp, Runs, Transfer,
 };
 
 /// Computes on one processor.
@@ -95,6 +95,12 @@ pub unsafe trait Backend: Send + Sync {
         Err(error!(Unsupported, "the {} backend has no Fourier transforms", self.name()))
     }
 
+    /// Prepares a momentum projection.
+    fn projection_kernel(&self, spec: &ProjectionSpec) -> Result<Box<dyn ProjectionKernel>> {
+        let _ = spec;
+        Err(error!(Unsupported, "the {} backend has no projections", self.name()))
+    }
+
     /// Copies a box of entries into another order.
     ///
     /// # Safety
@@ -161,6 +167,24 @@ pub trait FftKernel: Send + Sync {
     /// # Safety
     /// The arrays hold what the sweeps reach. The output and the workspace are disjoint from each other and the rest.
     unsafe fn apply(&self, arrays: [*mut u8; 4]) -> Result<()>;
+}
+
+/// What a kernel calls with the name of each stage that it has queued.
+pub type Lap<'a> = &'a mut dyn FnMut(&str) -> Result<()>;
+
+/// A momentum projection, ready to run. Its results are bitwise repeatable.
+pub trait ProjectionKernel: Send + Sync {
+    /// Its passes, for the log.
+    fn description(&self) -> String;
+
+    /// The entries of workspace that it takes.
+    fn workspace(&self) -> usize;
+
+    /// Takes the field, the phases or null, the result and the workspace.
+    ///
+    /// # Safety
+    /// The arrays have the lengths that the plan gives them. The last two are disjoint from each other and the rest.
+    unsafe fn apply(&self, arrays: [*mut u8; 4], lap: Lap) -> Result<()>;
 }
 
 /// A vendor's stream handle: a `cudaStream_t` or `hipStream_t`.

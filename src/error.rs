@@ -58,6 +58,10 @@ pub enum ErrorKind {
     InvertedElement = 24,
     /// A matrix's leading dimension is too small for its size, or a vector's increment is zero.
     LeadingDimension = 25,
+    /// The ranks gave different arguments where they must give the same, or their parts do not make a whole.
+    RanksDisagree = 26,
+    /// MPI or the host's callback reported a failure.
+    Communication = 27,
 }
 
 /// A failure: a stable kind, and a message that names the argument and what was expected.

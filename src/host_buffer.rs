@@ -10,6 +10,14 @@ pub(crate) fn zeroed<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
     bytemuck::try_zeroed_vec(len).map_err(|()| error!(OutOfMemory, "cannot allocate {len} entries of host memory"))
 }
 
+/// As [`zeroed`], with the values given.
+pub(crate) fn collected<T>(values: impl ExactSizeIterator<Item = T>) -> Result<Vec<T>> {
+    let (mut all, len) = (Vec::new(), values.len());
+    all.try_reserve_exact(len).map_err(|_| error!(OutOfMemory, "cannot allocate {len} entries of host memory"))?;
+    all.extend(values);
+    Ok(all)
+}
+
 pub(crate) struct HostBuffer {
     allocation: *mut u8,
     bytes: usize,

@@ -35,6 +35,8 @@ mod library;
 mod log;
 mod once;
 mod operator;
+mod projection;
+mod ranks;
 mod restriction;
 mod scalar;
 pub mod spec;
@@ -51,11 +53,14 @@ pub use fft::Fft;
 pub use function::{CFunction, CFunctionPointer, Function, Number, Physics, Point, SourceFile};
 pub use num_complex::{Complex32, Complex64};
 pub use operator::{Coefficient, Mesh, Model, Operand, Operator, OperatorBuilder, Points, Space};
+pub use projection::{Momenta, Projection};
+pub use ranks::{Communicator, Ranks};
 pub use restriction::Restriction;
 pub use scalar::{Scalar, ScalarType};
 pub use spec::{
     BackendKind, BasisKind, BasisShape, BasisSpec, BasisTask, DenseShape, Family, FftKind, FftLayout, FftShape,
-    FieldMode, Layout, Memory, Modes, Quadrature, Resource, RestrictionShape, RestrictionSpec, Signature, Triangle,
+    FieldMode, Lattice, Layout, Memory, Modes, Quadrature, Resource, RestrictionShape, RestrictionSpec, Signature,
+    Triangle, Waves,
 };
 pub use tensor::{Contraction, ContractionOptions, Tensor, Tiling};
 pub use vector::{Access, Buffer, Norm, Ownership, ReadGuard, Vector, WriteGuard};

@@ -9,6 +9,7 @@ use crate::error::{Result, ensure, error};
 use crate::host_buffer::zeroed;
 use crate::log::log;
 use crate::once::OnceTry;
+use crate::scalar::ScalarType;
 use crate::spec::{
     IndexSet, Layout, Memory, Motion, OrientationRow, RestrictionShape, RestrictionSpec, Rows, Transfer,
 };
@@ -24,6 +25,8 @@ struct Shared {
     orientation: Option<Buffer>,
     transpose: Arc<OnceLock<Transpose>>,
     spec: Arc<RestrictionSpec>,
+    /// The entries of a vector that come before those that the spec indexes. It ends within its length all the same.
+    start: usize,
     context: Context,
 }
 
@@ -41,7 +44,7 @@ impl Context {
     /// Creates a restriction. It serves `f32` and `f64` vectors alike.
     pub fn restriction(&self, spec: RestrictionSpec) -> Result<Restriction> {
         let offsets = spec.node_offsets().map(|offsets| lend(self, offsets)).transpose()?;
-        Restriction::new(self, spec, offsets, Arc::default())
+        Restriction::new(self, spec, 0, offsets, Arc::default())
     }
 }
 
@@ -83,21 +86,49 @@ impl Restriction {
         self.reoriented(RestrictionSpec::unoriented)
     }
 
+    /// The listed elements, in that order. For a passive input, whose indices nothing asks for, a range stays strided.
+    pub(crate) fn select(&self, elements: &[usize], is_passive_input: bool) -> Result<Self> {
+        let (Shared { spec, start, context, .. }, first) = (&*self.0, elements.first().copied().unwrap_or(0));
+        let is_range = elements.iter().copied().eq(first..first + elements.len());
+        let is_plain = spec.node_offsets().is_none() && spec.orientation().is_none();
+        if !(is_range && is_plain && (is_passive_input || first == 0)) {
+            let spec = spec.select(elements)?;
+            let offsets = spec.node_offsets().map(|offsets| lend(context, offsets)).transpose()?;
+            return Self::new(context, spec, *start, offsets, Arc::default());
+        }
+        let (shape, strides) = (RestrictionShape { elements: elements.len(), ..spec.shape() }, spec.strides());
+        let own = RestrictionSpec::strided(shape, [strides.entry, strides.component, strides.element])?;
+        Self::new(context, own, start + first * strides.element, None, Arc::default())
+    }
+
+    /// Where the spec's indices count from in a vector's array.
+    pub(crate) fn first_entry(&self, array: *mut u8, scalar: ScalarType) -> *mut u8 {
+        array.wrapping_add(self.0.start * scalar.size())
+    }
+
     fn reoriented(&self, change: fn(&RestrictionSpec) -> RestrictionSpec) -> Result<Self> {
-        let Shared { offsets, transpose, spec, context, orientation: Some(_) } = &*self.0 else {
+        let Shared { offsets, transpose, spec, context, start, orientation: Some(_) } = &*self.0 else {
             return Ok(self.clone());
         };
-        Self::new(context, change(spec), offsets.clone(), transpose.clone())
+        Self::new(context, change(spec), *start, offsets.clone(), transpose.clone())
     }
 
     fn new(
         context: &Context,
         spec: RestrictionSpec,
+        start: usize,
         offsets: Option<Buffer>,
         transpose: Arc<OnceLock<Transpose>>,
     ) -> Result<Self> {
         let orientation = spec.orientation().map(|orientation| lend(context, orientation.rows())).transpose()?;
-        Ok(Self(Arc::new(Shared { offsets, orientation, transpose, spec: Arc::new(spec), context: context.clone() })))
+        Ok(Self(Arc::new(Shared {
+            offsets,
+            orientation,
+            transpose,
+            spec: Arc::new(spec),
+            start,
+            context: context.clone(),
+        })))
     }
 
     /// Copies each element's values out of a node vector, in the layout's order for nodes. A longer output keeps its tail.
@@ -171,8 +202,10 @@ impl Restriction {
             }
             for component in 0..passes {
                 let at = |array: *mut u8, stride: usize| array.add(component * stride * scalar.size());
-                let (nodes, elements) =
-                    (at(nodes.pointer(), node_strides.component), at(elements.pointer(), element_strides.component));
+                let (nodes, elements) = (
+                    at(self.first_entry(nodes.pointer(), scalar), node_strides.component),
+                    at(elements.pointer(), element_strides.component),
+                );
                 context.backend().transfer(scalar, &transfer, nodes, elements)?;
             }
         }

@@ -4,15 +4,13 @@ use std::ffi::{c_int, c_void};
 use std::path::Path;
 use std::ptr::null;
 
-use cudarc::driver::result::{launch_kernel, module};
+use cudarc::driver::result::launch_kernel;
 use cudarc::driver::sys::CUfunction;
 use libloading::Library;
-use sumfact::gpu::Compiler;
-use sumfact::gpu::cuda::Nvrtc;
 use sumfact::{FftKind, FftShape, Scalar, ScalarType};
 
 use crate::call;
-use crate::support::Outcome;
+use crate::support::{Outcome, cuda_kernel};
 
 type Pointer = *mut c_void;
 
@@ -62,11 +60,7 @@ impl Peer {
                 }
                 None => {
                     let pair = if peer.is_single { "float2" } else { "double2" };
-                    let device = cudarc::driver::CudaContext::new(0)?.compute_capability()?;
-                    let image = Nvrtc::new(&format!("sm_{}{}", device.0, device.1), 13)?
-                        .compile(&format!("typedef {pair} pair;\n{MULTIPLY}"))?;
-                    peer.multiply =
-                        Some(module::get_function(module::load_data(image.as_ptr().cast())?, c"multiply".to_owned())?);
+                    peer.multiply = Some(cuda_kernel(c"multiply", &format!("typedef {pair} pair;\n{MULTIPLY}"))?);
                 }
             }
             Ok(peer)

@@ -7,15 +7,19 @@ pub mod harness;
 pub mod nodes;
 
 use std::error::Error;
-use std::ffi::c_void;
+use std::ffi::{CStr, c_void};
 use std::fs::File;
 use std::io::Write;
 use std::path::Path;
 use std::time::Instant;
 
+use cudarc::driver::result::module;
+use cudarc::driver::sys::CUfunction;
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use rayon::prelude::*;
+use sumfact::gpu::Compiler;
+use sumfact::gpu::cuda::Nvrtc;
 use sumfact::{Access, BasisTask, Context, Memory, Modes, Scalar, Vector};
 
 pub type Outcome<T = ()> = Result<T, Box<dyn Error + Send + Sync>>;
@@ -82,6 +86,24 @@ macro_rules! call {
     ($function:expr => $result:ty, $($argument:expr),*) => {
         std::mem::transmute::<*const (), unsafe extern "C" fn($($crate::call!(@type $argument)),*) -> $result>($function)($($argument),*)
     };
+}
+
+/// Compiles and loads a peer's kernel, for the current CUDA context.
+pub fn cuda_kernel(name: &CStr, source: &str) -> Outcome<CUfunction> {
+    let (major, minor) = cudarc::driver::CudaContext::new(0)?.compute_capability()?;
+    let image = Nvrtc::new(&format!("sm_{major}{minor}"), 13)?.compile(source)?;
+    // SAFETY: the image is the compiler's, and the module is never unloaded.
+    Ok(unsafe { module::get_function(module::load_data(image.as_ptr().cast())?, name.to_owned()) }?)
+}
+
+/// The components of that many integer vectors, the shortest first.
+pub fn lowest_momenta(dim: usize, count: usize) -> Vec<f64> {
+    let radius = (count as f64).powf(1.0 / dim as f64) as i64 + 1;
+    let vector =
+        |number: i64| (0..dim as u32).map(|d| number / (2 * radius + 1).pow(d) % (2 * radius + 1) - radius).collect();
+    let mut all: Vec<Vec<i64>> = (0..(2 * radius + 1).pow(dim as u32)).map(vector).collect();
+    all.sort_by_key(|p| p.iter().map(|p| p * p).sum::<i64>());
+    all[..count].iter().flatten().map(|&p| p as f64).collect()
 }
 
 pub fn geometric_mean(values: impl IntoIterator<Item = f64>) -> f64 {

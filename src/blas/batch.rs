@@ -167,10 +167,8 @@ impl GemmBatch {
         let call =
             Call { lists: Some(([0, 1, 2].map(|list| table.wrapping_add(list * self.len())), self.bits)), ..call };
         let Some(vectors) = vectors else {
-            let leases = call.lease_each()?;
-            let each = leases.as_ref().map(|leases| leases.each_ref().map(|lease| lease.pointer().cast_const()));
             // SAFETY: the batch's creator promised the matrices, and they were found to be apart.
-            return unsafe { call.multiply(context, scalar, [null_mut(); 3], [0; 3], each) };
+            return unsafe { call.multiply(context, scalar, [null_mut(); 3], [0; 3]) };
         };
         for input in (0..2).filter(|_| call.reads_inputs(scalar)) {
             vectors[2].array_pairs(vectors[input]).try_for_each(|arrays| self.check_apart(input, arrays))?;

@@ -92,7 +92,6 @@ impl Call<'_> {
                 }
             }
         }
-        let each = self.lease_each()?;
         let entries = self.count * Axis::volume(&self.placements[2].axes);
         let is_partial = entries < output.len() || self.update.is_some();
         let target = output.output(reads_output, is_partial, name)?;
@@ -101,14 +100,11 @@ impl Call<'_> {
             lease.pointer().wrapping_add(matrices[index].offset.wrapping_mul(scalar.size()))
         });
         // SAFETY: the caller's promise, and everything is leased in the backend's memory.
-        unsafe {
-            let each = each.as_ref().map(|leases| leases.each_ref().map(|lease| lease.pointer().cast_const()));
-            self.multiply(context, scalar, starts, matrices.map(|matrix| matrix.stride), each)?;
-        }
+        unsafe { self.multiply(context, scalar, starts, matrices.map(|matrix| matrix.stride))? };
         target.finish()
     }
 
-    pub(super) fn lease_each(&self) -> Result<Option<[Lease<'_>; 2]>> {
+    fn lease_each(&self) -> Result<Option<[Lease<'_>; 2]>> {
         let Some([alphas, betas]) = self.each else { return Ok(None) };
         Ok(Some([alphas.operand(Access::Read, "alphas")?, betas.operand(Access::Read, "betas")?]))
     }
@@ -121,7 +117,6 @@ impl Call<'_> {
         scalar: ScalarType,
         starts: [*mut u8; 3],
         strides: [usize; 3],
-        each: Option<[*const u8; 2]>,
     ) -> Result<()> {
         let (lists, bits) = self.lists.unwrap_or(([null(); 3], 0));
         let mut views = [0, 1, 2].map(|index| MatrixView {
@@ -129,20 +124,17 @@ impl Call<'_> {
             ..self.placements[index].view(scalar, starts[index], if self.count > 1 { strides[index] } else { 0 })
         });
         let ([m, k], n) = (self.placements[0].axes.map(|axis| axis.extent), self.placements[2].axes[1].extent);
-        let (mut sizes, mut coefficients, mut each) = ([m, n, k], self.rounded(scalar), each.unwrap_or([null(); 2]));
+        let leases = self.lease_each()?;
+        let mut each = leases.as_ref().map_or([null(); 2], |own| own.each_ref().map(|own| own.pointer().cast_const()));
+        let (mut sizes, mut coefficients) = ([m, n, k], self.rounded(scalar));
         if !self.reads_inputs(scalar) {
             (sizes[2], coefficients[0], each[0]) = (0, Complex64::ZERO, null());
             views[..2].fill(MatrixView::new(null_mut(), [0; 2], 0));
         }
-        let products = Products {
-            each,
-            update: self.update,
-            ..Products::new(scalar, sizes, self.count, views, coefficients, bits)
-        };
         // The coefficients are entries too.
-        let is_aligned = each.iter().all(|each| each.addr() % scalar.size() == 0);
-        let alignment = if is_aligned { products.alignment } else { scalar.real().size() };
+        let products =
+            Products::new(scalar, sizes, self.count, views, coefficients, bits | each[0].addr() | each[1].addr());
         // SAFETY: the caller's promise.
-        unsafe { context.backend().multiply(&Products { alignment, ..products }) }
+        unsafe { context.backend().multiply(&Products { each, update: self.update, ..products }) }
     }
 }

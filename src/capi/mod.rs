@@ -15,6 +15,8 @@ mod function;
 mod handles;
 mod operator;
 mod points;
+mod projection;
+mod ranks;
 mod restriction;
 mod tensor;
 mod vector;

@@ -208,6 +208,19 @@ pub unsafe extern "C" fn sumfact_operator_create_composite(
     }
 }
 
+/// Creates the same operator on the listed elements alone, with the same vectors. A host that adds the results of a few
+/// subsets can exchange its halo while one of them runs. Each part of a sum must have as many elements.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn sumfact_operator_create_subset(
+    op: *const sumfact_operator,
+    elements: *const usize,
+    count: usize,
+    result: *mut *mut sumfact_operator,
+) -> sumfact_status {
+    // SAFETY: see the module.
+    unsafe { create(result, || get(op, "op")?.subset(array(elements, count, "elements")?)) }
+}
+
 /// Ends the handle. Null is accepted.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_operator_destroy(op: *mut sumfact_operator) -> sumfact_status {

@@ -5,6 +5,7 @@ use std::mem::MaybeUninit;
 
 use super::context::sumfact_context;
 use super::handles::{self, Handle, get};
+use super::ranks::{or_fail_together, sumfact_part};
 use super::vector::{sumfact_number, sumfact_vector};
 use super::{call, sumfact_status};
 use crate::boundary::{array, array_mut, c_text, choice, result_slot, text};
@@ -60,24 +61,49 @@ pub unsafe extern "C" fn sumfact_tensor_create(
     tensor: *mut *mut sumfact_tensor,
 ) -> sumfact_status {
     // SAFETY: see the module.
+    unsafe { sumfact_tensor_create_across(context, scalar, rank, tilings, std::ptr::null(), flags, tensor) }
+}
+
+/// As sumfact_tensor_create, for a tensor of which each rank owns a box of tiles, unless `part` is null. Every tile has
+/// one owner. All ranks make this call, and those that create or apply a contraction of the tensor.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn sumfact_tensor_create_across(
+    context: *mut sumfact_context,
+    scalar: MaybeUninit<ScalarType>,
+    rank: usize,
+    tilings: *const sumfact_tiling,
+    part: *const sumfact_part,
+    flags: u32,
+    tensor: *mut *mut sumfact_tensor,
+) -> sumfact_status {
+    // SAFETY: see the module.
     call(|| unsafe {
-        ensure!(flags & !SUMFACT_ON_HOST == 0, UnknownFlag, "flags is {flags:#x}; expected 0 or SUMFACT_ON_HOST");
-        let (context, slot, scalar) =
-            (&get(context, "context")?.context, result_slot(tensor, "tensor")?, choice(scalar, "scalar")?);
-        Tensor::check_rank(rank)?;
-        let tilings = array(tilings, rank, "tilings")?.iter().enumerate().map(|(index, tiling)| {
-            array(tiling.boundaries, tiling.tiles.saturating_add(1), "boundaries")
-                .and_then(Tiling::new)
-                .map_err(|error| error.about(&format!("index {index}")))
-        });
-        let tilings = tilings.collect::<Result<Vec<_>>>()?;
-        let tilings: Vec<&Tiling> = tilings.iter().collect();
-        let created = if flags == 0 {
-            context.tensor(scalar, &tilings)
-        } else {
-            context.tensor_in(Memory::Host, scalar, &tilings)
+        let (part, ranks) = sumfact_part::read(part)?.unzip();
+        let arguments = || {
+            ensure!(flags & !SUMFACT_ON_HOST == 0, UnknownFlag, "flags is {flags:#x}; expected 0 or SUMFACT_ON_HOST");
+            let (opened, slot, scalar) =
+                (get(context, "context")?, result_slot(tensor, "tensor")?, choice(scalar, "scalar")?);
+            Tensor::check_rank(rank)?;
+            let tilings = array(tilings, rank, "tilings")?.iter().enumerate().map(|(index, tiling)| {
+                array(tiling.boundaries, tiling.tiles.saturating_add(1), "boundaries")
+                    .and_then(Tiling::new)
+                    .map_err(|error| error.about(&format!("index {index}")))
+            });
+            Ok((
+                opened,
+                slot,
+                scalar,
+                tilings.collect::<Result<Vec<_>>>()?,
+                part.map(|own| own.ranges(rank)).transpose()?,
+            ))
         };
-        slot.write(handles::create(created?));
+        let (opened, slot, scalar, tilings, tiles) = or_fail_together(ranks.as_ref(), arguments())?;
+        let (tilings, memory) = (Vec::from_iter(&tilings), (flags != 0).then_some(Memory::Host));
+        slot.write(handles::create(match (ranks.zip(tiles), memory) {
+            (Some((ranks, tiles)), _) => opened.context.tensor_across(&ranks, memory, scalar, &tilings, &tiles),
+            (None, Some(memory)) => opened.context.tensor_in(memory, scalar, &tilings),
+            (None, None) => opened.context.tensor(scalar, &tilings),
+        }?));
         Ok(())
     })
 }
@@ -98,7 +124,7 @@ pub unsafe extern "C" fn sumfact_tensor_memory(tensor: *const sumfact_tensor, me
     })
 }
 
-/// A new handle to all of the tensor's entries, with the last index fastest. The caller destroys it.
+/// A new handle to all of the tensor's entries that this rank has, with the last index fastest. The caller destroys it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_tensor_vector(
     tensor: *mut sumfact_tensor,
@@ -187,15 +213,19 @@ pub unsafe extern "C" fn sumfact_contraction_create(
     contraction: *mut *mut sumfact_contraction,
 ) -> sumfact_status {
     call(|| {
-        ensure!(
-            flags & !SUMFACT_PAIR_SYMMETRY == 0,
-            UnknownFlag,
-            "flags is {flags:#x}; expected 0 or SUMFACT_PAIR_SYMMETRY"
-        );
-        // SAFETY: see the module.
-        let (expression, slot) = unsafe { (text(expression, "expression")?, result_slot(contraction, "contraction")?) };
-        let ((a, b, c), options) =
-            ((get(a, "A")?, get(b, "B")?, get(c, "C")?), ContractionOptions { workspace, pair_symmetry: flags != 0 });
+        let (a, b, c) = (get(a, "A"), get(b, "B"), get(c, "C"));
+        let ranks = [&a, &b, &c].into_iter().flatten().find_map(|tensor| tensor.ranks().cloned());
+        let arguments = || {
+            ensure!(
+                flags & !SUMFACT_PAIR_SYMMETRY == 0,
+                UnknownFlag,
+                "flags is {flags:#x}; expected 0 or SUMFACT_PAIR_SYMMETRY"
+            );
+            // SAFETY: see the module.
+            unsafe { Ok((text(expression, "expression")?, result_slot(contraction, "contraction")?, a?, b?, c?)) }
+        };
+        let (expression, slot, a, b, c) = or_fail_together(ranks.as_ref(), arguments())?;
+        let options = ContractionOptions { workspace, pair_symmetry: flags != 0 };
         let plan = c.vector().context().contraction(expression, &a, &b, &c, options)?;
         let description = c_text(plan.description());
         slot.write(handles::create((plan, description)));
@@ -203,7 +233,7 @@ pub unsafe extern "C" fn sumfact_contraction_create(
     })
 }
 
-/// C = alpha A B + beta C, summed over the indices that C lacks. If a GPU streams a tensor, it waits for its work.
+/// C = alpha A B + beta C, summed over the indices that C lacks. If a GPU streams a tensor, or ranks share one, it waits for its work.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_contraction_apply(
     contraction: *const sumfact_contraction,
@@ -214,13 +244,9 @@ pub extern "C" fn sumfact_contraction_apply(
     c: *mut sumfact_tensor,
 ) -> sumfact_status {
     call(|| {
-        get(contraction, "contraction")?.0.apply(
-            alpha.value(),
-            &*get(a, "A")?,
-            &*get(b, "B")?,
-            beta.value(),
-            &*get(c, "C")?,
-        )
+        let (plan, tensors) = (get(contraction, "contraction")?, || Ok([get(a, "A")?, get(b, "B")?, get(c, "C")?]));
+        let [a, b, c] = tensors().or_else(|error| or_fail_together(plan.0.ranks().as_ref(), Err(error)))?;
+        plan.0.apply(alpha.value(), &a, &b, beta.value(), &c)
     })
 }
 

@@ -77,6 +77,8 @@ unsafe fn open(kind: BackendKind, resource: &str, ceed: Ceed) -> Result<()> {
     let mut resource = Resource::with_options(Some(kind), resource.split_once(':').map_or("", |(_, options)| options))?;
     // libCEED's hosts already fill the cores with ranks or threads.
     resource.threads.get_or_insert(1);
+    // They also take the backend to be on the current device, where they put their own arrays.
+    resource.rank_on_node = None;
     let context = Context::open(&resource)?;
     let (host, layout) = match context.memory() {
         Memory::Host => (context.clone(), Layout::ElementFastest),

@@ -6,6 +6,7 @@ mod gemm;
 mod lanes;
 mod operator;
 mod program;
+mod projection;
 pub(crate) mod simd;
 mod sweep;
 mod tensor;
@@ -21,12 +22,12 @@ use num_complex::Complex64;
 
 use self::simd::{Isa, Real, with_isa};
 use self::threads::Threads;
-use crate::backend::{Backend, BasisKernel, FftKernel, Fusion};
+use crate::backend::{Backend, BasisKernel, FftKernel, Fusion, ProjectionKernel};
 use crate::error::{Result, error};
 use crate::scalar::{ScalarType, with_scalar};
 use crate::spec::{
     BasisSpec, BasisTask, FftSpec, InstructionSet, MapOp, Modes, OperatorSpec, PairPacking, Permutation, Products,
-    ReduceOp, Resource, Transfer,
+    ProjectionSpec, ReduceOp, Resource, Transfer,
 };
 
 /// Computes on the host's cores, with SIMD chosen at run time.
@@ -135,6 +136,17 @@ unsafe impl Backend for Cpu {
             ScalarType::C32 => Box::new(fft::Sweeps::<f32>::new(spec, self.threads.clone())?),
             _ => Box::new(fft::Sweeps::<f64>::new(spec, self.threads.clone())?),
         })
+    }
+
+    fn projection_kernel(&self, spec: &ProjectionSpec) -> Result<Box<dyn ProjectionKernel>> {
+        with_isa!(self.simd, S => {
+            let (simd, threads) = (S::detect().expect("detected at creation"), self.threads.clone());
+            Ok(match spec.scalar {
+                ScalarType::C32 => Box::new(projection::Projector::<S, f32>::new(simd, spec, threads)?) as Box<dyn ProjectionKernel>,
+                _ => Box::new(projection::Projector::<S, f64>::new(simd, spec, threads)?),
+            })
+        })
+        .expect("detected at creation")
     }
 
     unsafe fn permute(&self, permutation: &Permutation) -> Result<()> {

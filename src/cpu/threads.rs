@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use crate::error::{Result, error};
 use crate::host_buffer::HostBuffer;
 use crate::once::OnceTry;
+use crate::spec::share;
 
 /// The least memory traffic that repays waking a thread.
 const BYTES_PER_THREAD: usize = 512 << 10;
@@ -34,12 +35,6 @@ impl<T> Shared<T> {
     pub(super) fn at(&self, offset: usize) -> *mut T {
         self.0.wrapping_add(offset)
     }
-}
-
-/// The items of one of several even parts.
-pub(super) fn share(items: usize, parts: usize, part: usize) -> Range<usize> {
-    let start = |part: usize| items / parts * part + part.min(items % parts);
-    start(part)..start(part + 1)
 }
 
 impl Drop for Threads {

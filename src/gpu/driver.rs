@@ -164,6 +164,9 @@ pub trait Vendor: Driver + Sized {
     /// Every device, by index. There is at least one, or an error says why not.
     fn devices() -> Result<Vec<Capabilities>>;
 
+    /// Whether the host has chosen the calling thread's current device, or has worked on it.
+    fn is_in_use() -> Result<bool>;
+
     /// Opens a device by index, or the calling thread's current one.
     fn open(index: Option<usize>) -> Result<Self>;
 

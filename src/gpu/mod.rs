@@ -19,6 +19,7 @@ pub mod hip;
 mod launch_table;
 mod operator;
 mod padding;
+mod projection;
 mod rtc;
 mod runtime;
 mod source;
@@ -40,12 +41,12 @@ use self::runtime::Runtime;
 use self::tensor::TensorKernels;
 use self::transfer::Transfers;
 use self::vector::VectorKernels;
-use crate::backend::{Backend, BasisKernel, Device, FftKernel, Fusion};
+use crate::backend::{Backend, BasisKernel, Device, FftKernel, Fusion, ProjectionKernel};
 use crate::error::Result;
 use crate::scalar::ScalarType;
 use crate::spec::{
-    BasisSpec, BasisTask, FftSpec, MapOp, OperatorSpec, PairPacking, Permutation, Products, ReduceOp, Resource,
-    Transfer,
+    BasisSpec, BasisTask, FftSpec, MapOp, OperatorSpec, PairPacking, Permutation, Products, ProjectionSpec, ReduceOp,
+    Resource, Transfer,
 };
 
 /// Computes on one GPU, with kernels compiled when they are first used.
@@ -89,7 +90,11 @@ impl<D: Driver> Gpu<D> {
 impl<D: Vendor> Gpu<D> {
     /// Opens the resource's device, with the vendor's compiler and tuned launch shapes, and the user's cache.
     pub fn open(resource: &Resource) -> Result<Self> {
-        let driver = D::open(resource.device)?;
+        let device = match (resource.device, resource.rank_on_node) {
+            (None, Some(rank)) if !D::is_in_use()? => Some(rank % D::devices()?.len()),
+            (given, _) => given,
+        };
+        let driver = D::open(device)?;
         let compiler = D::compiler(driver.capabilities())?;
         let shapes = LaunchTable::new::<D>(driver.capabilities())?;
         let gpu = Self::new(driver, compiler, KernelCache::from_environment()?, shapes);
@@ -175,6 +180,10 @@ unsafe impl<D: Driver> Backend for Gpu<D> {
 
     fn fft_kernel(&self, spec: &FftSpec) -> Result<Box<dyn FftKernel>> {
         Ok(Box::new(fft::Passes::new(&self.runtime, spec)?))
+    }
+
+    fn projection_kernel(&self, spec: &ProjectionSpec) -> Result<Box<dyn ProjectionKernel>> {
+        Ok(Box::new(projection::Projector::new(&self.runtime, spec)?))
     }
 
     unsafe fn permute(&self, permutation: &Permutation) -> Result<()> {

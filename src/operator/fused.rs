@@ -152,7 +152,7 @@ impl Fused {
             let binding = |(port, restriction): &(Port, Restriction)| {
                 let (values, overwrites) = array(port.vector);
                 Ok(Binding {
-                    values,
+                    values: restriction.first_entry(values, function.spec.scalar),
                     offsets: restriction.offsets(memory)?,
                     orientation: restriction.orientation(memory)?,
                     overwrites,

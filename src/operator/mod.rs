@@ -14,6 +14,7 @@ mod private_sum;
 mod probing;
 mod recent;
 mod standalone;
+mod subset;
 mod sweep;
 mod unfused;
 

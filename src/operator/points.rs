@@ -94,6 +94,7 @@ impl Points {
 }
 
 /// Some points of one element.
+#[derive(Clone)]
 struct Batch {
     element: usize,
     /// Its first point's number in the element, and that point's slot.
@@ -108,6 +109,8 @@ pub(super) struct Batches {
     pub(super) points: Points,
     pub(super) size: usize,
     list: Vec<Batch>,
+    /// For a subset: its elements, which alone have batches.
+    pub(super) subset: Option<Vec<usize>>,
     /// Whether every element and every slot has a batch.
     pub(super) reach_everything: bool,
     /// Shared by an operator and all that is derived from it.
@@ -126,7 +129,28 @@ impl Batches {
             slot += points.pitch.unwrap_or(count);
         }
         let reach_everything = !points.counts.contains(&0) && points.counts.iter().sum::<usize>() == points.slots;
-        Self { points: points.clone(), size, list, reach_everything, restrictions: Mutex::default() }
+        Self { points: points.clone(), size, list, subset: None, reach_everything, restrictions: Mutex::default() }
+    }
+
+    /// The batches of some elements alone.
+    pub(super) fn of_elements(&self, elements: &[usize]) -> Self {
+        let elements: Vec<usize> =
+            elements.iter().map(|&own| self.subset.as_ref().map_or(own, |all| all[own])).collect();
+        let own = |&element: &usize| {
+            let first = self.list.partition_point(|batch| batch.element < element);
+            self.list[first..].iter().take_while(move |batch| batch.element == element).cloned()
+        };
+        let mut list: Vec<Batch> = elements.iter().flat_map(own).collect();
+        list.sort_by_key(|batch| batch.element);
+        let reach_everything = self.reach_everything && list.len() == self.len();
+        Self {
+            points: self.points.clone(),
+            size: self.size,
+            list,
+            subset: Some(elements),
+            reach_everything,
+            restrictions: Mutex::default(),
+        }
     }
 
     pub(super) fn len(&self) -> usize {

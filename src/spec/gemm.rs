@@ -82,7 +82,7 @@ pub struct Products {
 unsafe impl Sync for Products {}
 
 impl Products {
-    /// `address_bits` has each bit that any offset in a list has.
+    /// `address_bits` has each bit that any offset in a list, or the address of any coefficient, has.
     pub(crate) fn new(
         scalar: ScalarType,
         [m, n, k]: [usize; 3],

@@ -11,6 +11,7 @@ mod operator;
 mod orientation;
 pub(crate) mod overlap;
 mod polynomials;
+pub(crate) mod projection;
 mod quadrature;
 mod resource;
 mod restriction;
@@ -32,9 +33,16 @@ pub use layout::{Batch, Layout, Strides};
 pub use operator::{Binding, Bindings, OperatorSpec, Port};
 pub use orientation::{Orientation, OrientationRow};
 pub use polynomials::MAX_SIZE_AT_POINTS;
+pub use projection::{Lattice, ProjectionSpec, Waves};
 pub use quadrature::Quadrature;
 pub use resource::{BackendKind, InstructionSet, MAX_THREADS, Resource};
 pub(crate) use restriction::IndexSet;
 pub use restriction::{Motion, RestrictionShape, RestrictionSpec, Rows, Transfer};
 pub use tensor::{Axes, Axis, MAX_RANK, PairPacking, PairTask, Permutation, Runs};
 pub use vector::{MapOp, Memory, ReduceOp};
+
+/// The items of one of several even parts.
+pub(crate) fn share(items: usize, parts: usize, part: usize) -> std::ops::Range<usize> {
+    let start = |part: usize| items / parts * part + part.min(items % parts);
+    start(part)..start(part + 1)
+}

@@ -54,6 +54,9 @@ pub struct Resource {
     pub backend: Option<BackendKind>,
     /// The GPU's index, or `None` for the calling thread's current device.
     pub device: Option<usize>,
+    /// This process's number among those of its job on this node, as its launcher tells. It picks the GPU if neither
+    /// `device` nor the host has.
+    pub rank_on_node: Option<usize>,
     /// The CPU threads, or `None` for all that the process may use.
     pub threads: Option<usize>,
     /// The instruction set, or `None` for the widest one present.
@@ -66,10 +69,22 @@ pub struct Resource {
 
 const OPTIONS: [&str; 5] = ["device", "threads", "simd", "deterministic", "own_blas"];
 
+/// Those of Open MPI, MVAPICH, MPICH and Intel MPI, Cray's launcher, Flux, and Slurm, within which the others may run.
+const LAUNCHER_VARIABLES: [&str; 6] = [
+    "OMPI_COMM_WORLD_LOCAL_RANK",
+    "MV2_COMM_WORLD_LOCAL_RANK",
+    "MPI_LOCALRANKID",
+    "PALS_LOCAL_RANKID",
+    "FLUX_TASK_LOCAL_ID",
+    "SLURM_LOCALID",
+];
+
 impl Resource {
     /// Reads the environment, then a list such as `device=1,deterministic`, which takes precedence.
     pub fn with_options(backend: Option<BackendKind>, options: &str) -> Result<Self> {
-        let mut resource = Self { backend, ..Self::default() };
+        let rank_on_node =
+            LAUNCHER_VARIABLES.iter().find_map(|name| environment::variable(name)?.to_str()?.parse().ok());
+        let mut resource = Self { backend, rank_on_node, ..Self::default() };
         for option in OPTIONS {
             let variable = format!("SUMFACT_{}", option.to_ascii_uppercase());
             if let Some(value) = environment::variable(&variable) {

@@ -53,6 +53,13 @@ impl<const ARRAYS: usize> Axis<ARRAYS> {
     }
 }
 
+impl Axis<2> {
+    /// For a copy the other way.
+    pub(crate) fn reversed(self) -> Self {
+        Self { strides: [self.strides[1], self.strides[0]], ..self }
+    }
+}
+
 impl Axis<1> {
     /// The length of a vector that holds what the axes reach from an offset, unless no vector of every type is so long.
     pub(crate) fn end(axes: &[Self], offset: usize) -> Option<usize> {

@@ -1,20 +1,20 @@
 //! A planned contraction: its checks, its leases and its workspace.
 
-use std::ptr::null;
-
 use num_complex::Complex64;
 use parking_lot::Mutex;
 
+use super::across::Across;
 use super::blocks::{Blocks, Sizes};
-use super::expression::{Index, NAMES, indices};
+use super::expression::{Index, NAMES, indices, places};
 use super::planner::plan;
 use super::symmetric::{self, Symmetric};
-use super::{Tensor, Tiling};
+use super::{Region, Tensor, Tiling};
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result, ensure};
 use crate::log::log;
+use crate::ranks::{Ranks, agree};
 use crate::scalar::{Scalar, ScalarType};
-use crate::spec::{Axis, Memory, Permutation};
+use crate::spec::Memory;
 use crate::vector::{Access, Vector};
 
 /// A smaller workspace than this is too slow to settle for unasked.
@@ -47,6 +47,7 @@ enum Method {
     Empty,
     General(Blocks),
     Symmetric(Box<Symmetric>),
+    Across(Box<Across>),
 }
 
 /// `C = alpha A B + beta C`, summed over the indices that C lacks, for any tensors like those that it was planned for.
@@ -66,7 +67,7 @@ pub struct Contraction {
     context: Context,
     scalar: ScalarType,
     /// What A, B and C must be like.
-    models: [(Vec<Tiling>, Memory); 3],
+    models: [(Vec<Tiling>, Region, Memory); 3],
     /// Locked for a call, which the workspace serves alone.
     method: Mutex<Method>,
     workspace: Vector,
@@ -74,6 +75,9 @@ pub struct Contraction {
 
 impl Context {
     /// Plans a contraction such as `ijcd,abcd->ijab`, and allocates its workspace. The tensors' values play no part.
+    ///
+    /// If ranks share any of the tensors, all of them make this call and each application. A tensor that they do not
+    /// share is then whole on each, with the same values.
     pub fn contraction(
         &self,
         expression: &str,
@@ -83,14 +87,47 @@ impl Context {
         options: ContractionOptions,
     ) -> Result<Contraction> {
         let (tensors, scalar) = ([a, b, c], c.values.scalar());
-        tensors.iter().zip(NAMES).try_for_each(|(tensor, name)| tensor.values.check_operand(self, scalar, 0, name))?;
-        let checked = indices(expression, tensors).and_then(|indices| {
-            if options.pair_symmetry { symmetric::check(&indices).map(|()| indices) } else { Ok(indices) }
-        });
-        let mut indices = checked.map_err(|error| error.about(&format!("{expression:?}")))?;
-        indices.retain(|index| index.extent != 1 || options.pair_symmetry);
-        let (method, workspace) = Method::within(self, &indices, tensors, options)?;
-        let models = tensors.map(|tensor| (tensor.tilings.clone(), tensor.memory));
+        let ranks = tensors.iter().find_map(|tensor| tensor.ranks());
+        let check = || {
+            for (tensor, name) in tensors.iter().zip(NAMES) {
+                tensor.values.check_operand(self, scalar, 0, name)?;
+                ensure!(
+                    tensor.ranks().is_none_or(|own| Some(own) == ranks),
+                    InvalidArgument,
+                    "{name} is shared by other ranks"
+                );
+            }
+            ensure!(
+                ranks.is_none() || !options.pair_symmetry,
+                Unsupported,
+                "pair symmetry needs tensors that ranks do not share"
+            );
+            let checked = indices(expression, tensors).and_then(|indices| {
+                if options.pair_symmetry { symmetric::check(&indices).map(|()| indices) } else { Ok(indices) }
+            });
+            checked.map_err(|error| error.about(&format!("{expression:?}")))
+        };
+        let (tilings, parts) =
+            (tensors.map(|own| &own.tilings), tensors.map(|own| own.spread.as_ref().map(|own| &own.parts)));
+        let facts: [(&str, &dyn std::fmt::Debug); 5] = [
+            ("the expression", &expression),
+            ("the type", &scalar),
+            ("the tilings", &tilings),
+            ("the tiles' owners", &parts),
+            ("the options", &options),
+        ];
+        let mut indices = agree(ranks, check(), &facts)?;
+        let (method, workspace) = match ranks {
+            Some(ranks) => {
+                let across = Across::new(ranks, &indices, places(expression, &indices)?, tensors, options)?;
+                (Method::Across(Box::new(across)), self.vector(scalar, 0)?)
+            }
+            None => {
+                indices.retain(|index| index.extent != 1 || options.pair_symmetry);
+                Method::within(self, &indices, tensors, options)?
+            }
+        };
+        let models = tensors.map(|tensor| (tensor.tilings.clone(), tensor.part.clone(), tensor.memory));
         let contraction = Contraction { context: self.clone(), scalar, models, method: method.into(), workspace };
         log!(Info, "{expression:?}: {}", contraction.description());
         Ok(contraction)
@@ -132,27 +169,34 @@ impl Method {
 
     fn blocks(&self) -> Option<&Blocks> {
         match self {
-            Self::Empty => None,
+            Self::Empty | Self::Across(_) => None,
             Self::General(blocks) => Some(blocks),
             Self::Symmetric(symmetric) => Some(&symmetric.blocks),
         }
     }
 
-    /// The bytes of packed rows, and those of the packed copy that is kept.
-    fn packed_bytes(&self) -> [usize; 2] {
-        if let Self::Symmetric(symmetric) = self { symmetric.bytes() } else { [0; 2] }
+    /// The workspace that it keeps for itself.
+    fn own_bytes(&self) -> usize {
+        match self {
+            Self::Symmetric(symmetric) => symmetric.bytes()[0],
+            Self::Across(across) => across.workspace_bytes(),
+            _ => 0,
+        }
     }
 }
 
 impl Contraction {
     /// The bytes of workspace that the plan holds, which are within its budget.
     pub fn workspace_bytes(&self) -> usize {
-        self.workspace.len() * self.scalar.size() + self.method.lock().packed_bytes()[0]
+        self.workspace.len() * self.scalar.size() + self.method.lock().own_bytes()
     }
 
     /// The plan, for people to read: its products, and what it streams, permutes and packs.
     pub fn description(&self) -> String {
         let (workspace, method) = (self.workspace_bytes(), self.method.lock());
+        if let Method::Across(across) = &*method {
+            return across.description();
+        }
         let Some(blocks) = method.blocks() else { return "no products".to_owned() };
         let (loops, cuts) = (blocks.loops(&blocks.sizes), blocks.indices.iter().zip(&blocks.sizes));
         let calls =
@@ -179,14 +223,18 @@ impl Contraction {
         )
     }
 
-    /// Runs the contraction. If a GPU streams a tensor from the host, the call waits for its work.
+    /// Runs the contraction. If a GPU streams a tensor from the host, or ranks share one, the call waits for its work.
     pub fn apply(&self, alpha: impl Scalar, a: &Tensor, b: &Tensor, beta: impl Scalar, c: &Tensor) -> Result<()> {
         self.run([a, b, c], [alpha.widen(), beta.widen()])
     }
 
+    pub(crate) fn ranks(&self) -> Option<Ranks> {
+        if let Method::Across(across) = &*self.method.lock() { Some(across.ranks.clone()) } else { None }
+    }
+
     fn check(&self, tensors: [&Tensor; 3]) -> Result<()> {
         let c = &tensors[2].values;
-        for ((tensor, (tilings, memory)), name) in tensors.into_iter().zip(&self.models).zip(NAMES) {
+        for ((tensor, (tilings, part, memory)), name) in tensors.into_iter().zip(&self.models).zip(NAMES) {
             tensor.values.check_operand(&self.context, self.scalar, 0, name)?;
             let rank = tensor.tilings.len();
             ensure!(
@@ -205,6 +253,12 @@ impl Contraction {
                 );
             }
             ensure!(
+                tensor.part == *part,
+                InvalidArgument,
+                "{name} has the entries {:?} here; the plan is for {part:?}",
+                tensor.part
+            );
+            ensure!(
                 tensor.memory == *memory,
                 InvalidArgument,
                 "{name} is in {} memory; the plan is for {memory} memory",
@@ -219,11 +273,14 @@ impl Contraction {
     }
 
     fn run(&self, tensors: [&Tensor; 3], coefficients: [Complex64; 2]) -> Result<()> {
-        self.check(tensors)?;
-        self.scalar.check_coefficients(coefficients)?;
+        let checked = self.check(tensors).and_then(|()| self.scalar.check_coefficients(coefficients));
         let (coefficients @ [alpha, beta], c) =
             (coefficients.map(|value| self.scalar.round_complex(value)), tensors[2]);
         let mut method = self.method.lock();
+        if let Method::Across(across) = &*method {
+            return across.run(checked.map(|()| tensors), coefficients);
+        }
+        checked?;
         let lease = |index: usize, access| tensors[index].lease(access, NAMES[index]);
         let has_products = alpha != Complex64::ZERO && method.blocks().is_some();
         if c.values.is_empty() || (!has_products && beta == Complex64::ONE) {
@@ -245,15 +302,7 @@ impl Contraction {
                 (Method::Symmetric(symmetric), Some(arrays)) => {
                     symmetric.run(tensors, arrays, workspace.pointer(), coefficients)?
                 }
-                _ => {
-                    let zeros = Permutation::copy(
-                        self.scalar,
-                        [Axis { extent: c.values.len(), strides: [0, 1] }],
-                        null(),
-                        output.pointer(),
-                    );
-                    self.context.backend_in(c.memory)?.permute(&Permutation { beta, ..zeros })?;
-                }
+                _ => c.scale(c.memory, output.pointer(), beta)?,
             }
         }
         output.finish()

@@ -53,6 +53,12 @@ fn words(expression: &str) -> Result<[Vec<char>; 3]> {
     Ok(words)
 }
 
+/// For each tensor, where its own are among the expression's indices.
+pub(super) fn places(expression: &str, indices: &[Index]) -> Result<[Vec<usize>; 3]> {
+    let place = |letter: &char| indices.iter().position(|index| index.letter == *letter).expect("each is among them");
+    Ok(words(expression)?.map(|word| word.iter().map(place).collect()))
+}
+
 /// Each index of a contraction of those tensors.
 pub(super) fn indices(expression: &str, tensors: [&Tensor; 3]) -> Result<Vec<Index>> {
     let words = words(expression)?;

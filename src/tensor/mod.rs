@@ -1,20 +1,25 @@
 //! Tiled tensors and their contractions.
 //!
-//! A tensor's entries are stored as one row-major array, of which a tile is a box. Its contractions are then a few
+//! A tensor's entries, or those that a rank has of it, are stored as one row-major array, of which a tile is a box. Its contractions are then a few
 //! large products whatever the tiles' sizes.
 
+mod across;
 mod blocks;
 mod contraction;
 mod expression;
 mod loops;
 mod planner;
+mod schedule;
 mod symmetric;
 mod tiles;
 mod tiling;
 
+use std::ops::Range;
+use std::ptr::null;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use num_complex::Complex64;
 use parking_lot::Mutex;
 
 pub use self::contraction::{Contraction, ContractionOptions};
@@ -22,15 +27,29 @@ pub use self::tiling::Tiling;
 use crate::context::Context;
 use crate::error::{ErrorKind, Result, checked_size, ensure};
 use crate::log::log;
+use crate::ranks::Ranks;
 use crate::scalar::ScalarType;
 use crate::spec::tensor::dense_strides;
-use crate::spec::{MAX_RANK, Memory};
+use crate::spec::{Axis, MAX_RANK, Memory, Permutation};
 use crate::vector::{Access, Lease, Vector};
+
+/// A range for each index.
+type Region = Vec<Range<usize>>;
+
+/// How ranks share a tensor.
+struct Spread {
+    ranks: Ranks,
+    /// The entries of each.
+    parts: Vec<Region>,
+}
 
 /// An array of up to [`MAX_RANK`] indices, each cut into tiles of any sizes.
 pub struct Tensor {
     values: Arc<Vector>,
     tilings: Vec<Tiling>,
+    /// The entries that are here: all, unless ranks share them.
+    part: Region,
+    spread: Option<Spread>,
     memory: Memory,
     /// With the vector's version, this identifies the values.
     serial: u64,
@@ -46,27 +65,116 @@ fn strides(extents: impl DoubleEndedIterator<Item = usize> + ExactSizeIterator) 
 impl Context {
     /// Creates a tensor of zeros where the backend computes, or on the host if the device has no room for it.
     pub fn tensor(&self, scalar: ScalarType, tilings: &[&Tiling]) -> Result<Tensor> {
-        match self.tensor_in(self.memory(), scalar, tilings) {
-            Err(error) if error.kind() == ErrorKind::OutOfMemory && self.memory() == Memory::Device => {
-                log!(Info, "a tensor stays on the host: {error}");
-                self.tensor_in(Memory::Host, scalar, tilings)
-            }
-            result => result,
-        }
+        Tensor::new(self, None, scalar, tilings, None)
     }
 
     /// Creates a tensor of zeros in that memory. A GPU streams one on the host through its workspace.
     pub fn tensor_in(&self, memory: Memory, scalar: ScalarType, tilings: &[&Tiling]) -> Result<Tensor> {
-        static CREATED: AtomicU64 = AtomicU64::new(0);
-        Tensor::check_rank(tilings.len())?;
-        let extents: Vec<usize> = tilings.iter().map(|tiling| tiling.extent()).collect();
-        let values = Arc::new(self.zeros_in(memory, scalar, checked_size("the tensor's length", &extents)?)?);
-        let (tilings, serial) = (tilings.iter().copied().cloned().collect(), CREATED.fetch_add(1, Ordering::Relaxed));
-        Ok(Tensor { values, tilings, memory, serial, staging: Mutex::default() })
+        Tensor::new(self, Some(memory), scalar, tilings, None)
+    }
+
+    /// Creates a tensor of zeros of which each rank owns a box of tiles: a range of them along each index, which may be
+    /// empty. Every tile has one owner. With no memory named, the tiles are kept as by [`Context::tensor`].
+    pub fn tensor_across(
+        &self,
+        ranks: &Ranks,
+        memory: Option<Memory>,
+        scalar: ScalarType,
+        tilings: &[&Tiling],
+        tiles: &[Range<usize>],
+    ) -> Result<Tensor> {
+        let tensor = ranks.agree(
+            Tensor::new(self, memory, scalar, tilings, Some(tiles)),
+            &[("the type", &scalar), ("the tilings", &tilings)],
+        )?;
+        let boxes = ranks.partition(tiles, &tilings.iter().map(|own| own.tiles()).collect::<Vec<_>>(), "tiles")?;
+        let parts = boxes.iter().map(|own| entries(tilings, own)).collect();
+        Ok(Tensor { spread: Some(Spread { ranks: ranks.clone(), parts }), ..tensor })
     }
 }
 
+/// Those of a box of tiles.
+fn entries(tilings: &[&Tiling], tiles: &[Range<usize>]) -> Region {
+    tilings
+        .iter()
+        .zip(tiles)
+        .map(|(tiling, own)| tiling.boundaries()[own.start]..tiling.boundaries()[own.end])
+        .collect()
+}
+
 impl Tensor {
+    fn new(
+        context: &Context,
+        memory: Option<Memory>,
+        scalar: ScalarType,
+        tilings: &[&Tiling],
+        tiles: Option<&[Range<usize>]>,
+    ) -> Result<Self> {
+        static CREATED: AtomicU64 = AtomicU64::new(0);
+        let (rank, all) = (tilings.len(), tilings.iter().map(|own| 0..own.tiles()).collect::<Region>());
+        let tiles = Self::check_rank(rank).map(|()| tiles.unwrap_or(&all))?;
+        ensure!(
+            tiles.len() == rank,
+            Length,
+            "there are {} ranges of tiles; expected one for each of {rank} indices",
+            tiles.len()
+        );
+        for (index, (own, all)) in tiles.iter().zip(&all).enumerate() {
+            ensure!(
+                own.start <= own.end && own.end <= all.end,
+                InvalidArgument,
+                "the tiles along index {index} are {own:?}; expected some of {all:?}"
+            );
+        }
+        let part = entries(tilings, tiles);
+        let len = checked_size("the tensor's length", &part.iter().map(Range::len).collect::<Vec<_>>())?;
+        let zeros = |memory| context.zeros_in(memory, scalar, len).map(|values| (Arc::new(values), memory));
+        let (values, memory) = match zeros(memory.unwrap_or(context.memory())) {
+            Err(error)
+                if error.kind() == ErrorKind::OutOfMemory && memory.is_none() && context.memory() == Memory::Device =>
+            {
+                log!(Info, "a tensor stays on the host: {error}");
+                zeros(Memory::Host)
+            }
+            result => result,
+        }?;
+        let (tilings, serial) = (tilings.iter().copied().cloned().collect(), CREATED.fetch_add(1, Ordering::Relaxed));
+        Ok(Self { values, tilings, part, spread: None, memory, serial, staging: Mutex::default() })
+    }
+
+    /// The ranks that share it, if any do.
+    pub fn ranks(&self) -> Option<&Ranks> {
+        self.spread.as_ref().map(|spread| &spread.ranks)
+    }
+
+    /// The tiles that this rank owns along each index.
+    pub fn own_tiles(&self) -> Vec<Range<usize>> {
+        let number = |tiling: &Tiling, entry| tiling.boundaries().partition_point(|&start| start < entry);
+        self.tilings
+            .iter()
+            .zip(&self.part)
+            .map(|(tiling, own)| number(tiling, own.start)..number(tiling, own.end))
+            .collect()
+    }
+
+    /// Multiplies the entries by beta, without reading them if that is zero.
+    ///
+    /// # Safety
+    /// The array is the tensor's, leased in that memory.
+    unsafe fn scale(&self, memory: Memory, array: *mut u8, beta: Complex64) -> Result<()> {
+        if self.values.is_empty() || beta == Complex64::ONE {
+            return Ok(());
+        }
+        let zeros = Permutation::copy(
+            self.values.scalar(),
+            [Axis { extent: self.values.len(), strides: [0, 1] }],
+            null(),
+            array,
+        );
+        // SAFETY: the caller's promise.
+        unsafe { self.values.context().backend_in(memory)?.permute(&Permutation { beta, ..zeros }) }
+    }
+
     pub(crate) fn check_rank(rank: usize) -> Result<()> {
         ensure!(rank <= MAX_RANK, SizeOverflow, "the rank is {rank}; expected at most {MAX_RANK}");
         Ok(())
@@ -82,13 +190,13 @@ impl Tensor {
         self.memory
     }
 
-    /// All entries, with the last index fastest. Arithmetic on this vector brings it whole to where the backend computes.
+    /// All entries that this rank has, with the last index fastest. Arithmetic on this vector brings it whole to where the backend computes.
     pub fn vector(&self) -> &Arc<Vector> {
         &self.values
     }
 
     fn strides(&self) -> [usize; MAX_RANK] {
-        strides(self.tilings.iter().map(Tiling::extent))
+        strides(self.part.iter().map(Range::len))
     }
 
     /// Leases the entries where they are kept.

@@ -69,10 +69,17 @@ impl Tensor {
                 InvalidArgument,
                 "the tile's number along index {index} is {number}; expected less than {tiles}"
             );
+            let is_own = self.part[index].contains(&tiling.range(number).start);
+            ensure!(is_own, InvalidArgument, "tile {tile:?} is another rank's; this one has {:?}", self.own_tiles());
         }
         let ranges = tile.iter().zip(&self.tilings).map(|(&number, tiling)| tiling.range(number));
         let (dense, own) = (strides(ranges.clone().map(|range| range.len())), self.strides());
-        let offset: usize = ranges.clone().zip(own).map(|(range, stride)| range.start * stride).sum();
+        let offset: usize = ranges
+            .clone()
+            .zip(&self.part)
+            .zip(own)
+            .map(|((range, part), stride)| (range.start - part.start) * stride)
+            .sum();
         let axes =
             ranges.enumerate().map(|(index, range)| Axis { extent: range.len(), strides: [dense[index], own[index]] });
         Ok((offset * self.values.scalar().size(), axes.collect()))
@@ -98,7 +105,7 @@ impl Tensor {
         let lease = self.lease(access, "the tensor")?;
         let (start, array) = (lease.pointer().wrapping_add(offset), array.cast::<u8>());
         let copy = |axes: &Axes<2>, dense: *mut u8, inside: *mut u8| {
-            let reversed = axes.iter().map(|axis| Axis { strides: [axis.strides[1], axis.strides[0]], ..*axis });
+            let reversed = axes.iter().map(|axis| axis.reversed());
             let copy = match access {
                 Access::Read => Permutation::copy(T::TYPE, reversed, inside, dense),
                 _ => Permutation::copy(T::TYPE, axes.iter().copied(), dense, inside),

@@ -18,7 +18,7 @@ include_directories(${root}/include)
 include_directories(SYSTEM ${CEED_INCLUDE})
 link_libraries(m ${CMAKE_DL_LIBS} Threads::Threads)
 
-set(abi_programs abi abi_operators abi_elements abi_algebra abi_fft)
+set(abi_programs abi abi_operators abi_elements abi_algebra abi_fft abi_projection)
 set(ceed_programs ceed ceed_bases ceed_operators ceed_assembly ceed_hosts)
 foreach(program ${abi_programs} ${ceed_programs})
   add_executable(${program} ${program}.c)
@@ -36,6 +36,9 @@ target_link_libraries(header ${SUMFACT_LIBRARY})
 add_test(NAME header_as_cxx COMMAND header)
 add_test(NAME only_sumfact_is_exported COMMAND ${CMAKE_NM} -D --defined-only --format=just-symbols ${SUMFACT_LIBRARY})
 set_tests_properties(only_sumfact_is_exported PROPERTIES PASS_REGULAR_EXPRESSION "^(sumfact_[a-z_0-9]+\n)+$")
+
+add_test(NAME no_mpi_is_needed COMMAND ${CMAKE_OBJDUMP} -p ${SUMFACT_LIBRARY})
+set_tests_properties(no_mpi_is_needed PROPERTIES FAIL_REGULAR_EXPRESSION "NEEDED +libmpi")
 
 # The programs that every backend runs, in an environment given after the names.
 function(add_backend_tests label backend resource)
@@ -62,6 +65,12 @@ endfunction()
 add_backend_tests(cpu cpu /cpu/self/sumfact)
 if(HIP_STAND_IN)
   add_backend_tests(hip_stand_in hip /gpu/hip/sumfact ${HIP_STAND_IN})
+  # The stand-in has three devices, of which the first is a gfx90a and the second a gfx1100.
+  add_test(NAME hip_stand_in.the_rank_picks_the_device COMMAND dlopen ${SUMFACT_LIBRARY} hip)
+  add_test(NAME hip_stand_in.ceed_keeps_the_current_device COMMAND ceed ${SUMFACT_LIBRARY} /gpu/hip/sumfact)
+  set_tests_properties(hip_stand_in.the_rank_picks_the_device hip_stand_in.ceed_keeps_the_current_device PROPERTIES
+    ENVIRONMENT "${HIP_STAND_IN};SUMFACT_LOG=info;OMPI_COMM_WORLD_LOCAL_RANK=4" PASS_REGULAR_EXPRESSION "opened hip[^\n]*gfx1100")
+  set_tests_properties(hip_stand_in.ceed_keeps_the_current_device PROPERTIES PASS_REGULAR_EXPRESSION "opened hip[^\n]*gfx90a")
 endif()
 
 add_test(NAME cpu.log_names_the_path COMMAND dlopen ${SUMFACT_LIBRARY} cpu)

@@ -66,6 +66,12 @@ static void own_function(void) {
   OK(SUMFACT(operator_is_fused)(twice, &is_fused));
   OK(SUMFACT(operator_apply)(op, 0, x, y));
   HOLDS(y, 5, 22, 21);
+  sumfact_operator *first;
+  FAILS(SUMFACT(operator_create_subset)(op, (size_t[]){2}, 1, &first), INVALID_ARGUMENT, "elements[0] is 2");
+  OK(SUMFACT(operator_create_subset)(op, (size_t[]){0}, 1, &first));
+  OK(SUMFACT(operator_apply)(first, 0, x, y)), OK(SUMFACT(operator_destroy)(first));
+  HOLDS(y, 5, 7, 0);
+  OK(SUMFACT(operator_apply)(op, 0, x, y));
   OK(SUMFACT(buffer_get)(buffer, HOST, SUMFACT_ACCESS_WRITE, &factor));
   *(double *)factor = 3;
   FAILS(SUMFACT(operator_apply)(op, 0, x, y), LEASED, "context");

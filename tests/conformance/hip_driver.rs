@@ -12,6 +12,7 @@ use crate::host::{HipHost, Host};
 crate::suite!(&Hip:
     the_stand_in_refuses_what_hip_refuses,
     the_hosts_device_is_used_and_kept,
+    a_device_in_use_goes_before_the_ranks_own,
     only_the_devices_own_memory_adds_natively,
     an_unknown_architecture_is_an_error,
 );
@@ -47,6 +48,16 @@ fn the_stand_in_refuses_what_hip_refuses(hip: &Hip) {
         assert_eq!(*on_host.cast::<f64>(), 1.0);
         hip.free(on_device);
     }
+}
+
+fn a_device_in_use_goes_before_the_ranks_own(hip: &Hip) {
+    let (array, mut resource) = (hip.allocate(8).unwrap(), "hip".parse::<sumfact::Resource>().unwrap());
+    resource.rank_on_node = Some(1);
+    // On a new thread, no other test has chosen a device.
+    let opened = std::thread::spawn(move || Context::open(&resource)).join().unwrap();
+    assert!(opened.unwrap().description().contains("gfx90a"));
+    // SAFETY: the array is this driver's.
+    unsafe { hip.free(array) }
 }
 
 fn the_hosts_device_is_used_and_kept(_: &Hip) {

@@ -17,15 +17,20 @@ mod fourier;
 mod function;
 mod hip_driver;
 mod host;
+mod lattices;
 mod matrices;
 mod model;
 mod operator;
 mod points;
 mod problem;
+mod projection;
+mod ranks;
 mod reference;
 mod restriction;
 mod runtime;
+mod subsets;
 mod tensors;
+mod together;
 mod vector;
 
 use std::sync::Arc;
@@ -164,6 +169,11 @@ fn main() {
             (blas::on_gpus::TESTS, processor != Processor::Cpu),
             (fft::TESTS, true),
             (fft::on_gpus::TESTS, processor != Processor::Cpu),
+            (projection::TESTS, true),
+            (projection::on_gpus::TESTS, processor != Processor::Cpu),
+            (ranks::TESTS, true),
+            (ranks::on_the_cpu::TESTS, processor == Processor::Cpu),
+            (subsets::TESTS, true),
             (device::TESTS, processor != Processor::Cpu),
             (device::large::TESTS, processor == Processor::Gpu),
         ];

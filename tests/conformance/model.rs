@@ -17,6 +17,7 @@ use crate::data::{download, poisoned, refused, upload};
 crate::suite!(&Subject:
     energies_of_linear_fields,
     coefficients_at_each_point,
+    a_subset_has_its_own_elements,
     the_mass_of_a_thousand_elements,
     the_diagonal_matches_unit_vectors,
     the_operator_follows_its_mesh,
@@ -159,6 +160,23 @@ fn coefficients_at_each_point(subject: &Subject) {
     assert_relative_eq!(energy(&operator, &x), 3.0, max_relative = 1e-13);
     let short = Coefficient::PerPoint(Arc::new(poisoned(grid.context, F64, 511)));
     refused(Operator::model(Model::Mass { density: short }, &mesh, &space), Length, "field \"density\"");
+}
+
+/// Each element has a quarter of the area 2, and its own density.
+fn a_subset_has_its_own_elements(subject: &Subject) {
+    let grid = Grid { context: &subject.context, scalar: F64, dim: 2, side: 2, q: 2 };
+    let (mesh, (space, positions)) = (grid.mesh(1, SHEAR), grid.space(1, 1));
+    let density = Arc::new(upload(grid.context, F64, [1.0, 10.0, 100.0, 1000.0].map(|own| [own; 4]).as_flattened()));
+    let whole = Operator::model(Model::Mass { density: Coefficient::PerPoint(density) }, &mesh, &space).unwrap();
+    let (one, scattered) = (grid.field(&positions, 1, |_| [1.0; 3]), whole.subset(&[3, 0, 2]).unwrap());
+    for (subset, mass) in [(whole.subset(&[1, 2]), 55.0), (scattered.subset(&[2, 0]), 550.0), (whole.subset(&[]), 0.0)]
+    {
+        assert_relative_eq!(energy(&subset.unwrap(), &one), mass, max_relative = 1e-13);
+    }
+    mesh.coordinates.scale(2.0).unwrap();
+    assert_relative_eq!(energy(&scattered, &one), 2202.0, max_relative = 1e-13);
+    mesh.coordinates.read_write::<f64>().unwrap()[2 * 8] = f64::NAN;
+    refused(scattered.apply(&one, &poisoned(grid.context, F64, 9)), InvertedElement, "element 3");
 }
 
 fn the_mass_of_a_thousand_elements(subject: &Subject) {

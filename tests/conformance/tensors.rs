@@ -29,9 +29,15 @@ pub fn places(tilings: &[Tiling], tile: &[usize]) -> Vec<usize> {
     tuples(ranges.iter().map(|range| range.len()).collect()).map(place).collect()
 }
 
+/// The tiles that this rank has.
+fn own_tiles(tensor: &Tensor) -> impl Iterator<Item = Vec<usize>> {
+    let (all, own) = (tuples(tensor.tilings().iter().map(Tiling::tiles).collect()), tensor.own_tiles());
+    all.filter(move |tile| tile.iter().zip(&own).all(|(number, own)| own.contains(number)))
+}
+
 pub fn write_tiles(tensor: &Tensor, values: &[Complex64]) {
     fn as_type<T: Scalar>(tensor: &Tensor, values: &[Complex64]) {
-        for tile in tuples(tensor.tilings().iter().map(Tiling::tiles).collect()) {
+        for tile in own_tiles(tensor) {
             let own: Vec<T> =
                 places(tensor.tilings(), &tile).into_iter().map(|place| T::narrow(values[place])).collect();
             tensor.write_tile(&tile, &own).unwrap();
@@ -74,11 +80,18 @@ impl Case {
             .unwrap()
     }
 
+    pub fn tilings_of(&self, tensor: usize) -> Vec<&Tiling> {
+        self.words()[tensor].chars().map(|letter| &self.tilings[&letter]).collect()
+    }
+
     pub fn tensors(&self, context: &Context) -> [Tensor; 3] {
         [0, 1, 2].map(|index| {
-            let tilings: Vec<&Tiling> = self.words()[index].chars().map(|letter| &self.tilings[&letter]).collect();
             context
-                .tensor_in(if self.on_host[index] { Memory::Host } else { context.memory() }, self.scalar, &tilings)
+                .tensor_in(
+                    if self.on_host[index] { Memory::Host } else { context.memory() },
+                    self.scalar,
+                    &self.tilings_of(index),
+                )
                 .unwrap()
         })
     }
@@ -108,8 +121,13 @@ impl Case {
     #[track_caller]
     pub fn verify(&self, plan: &Contraction, tensors: &[Tensor; 3], seed: u64, kind: usize) {
         let [alpha, beta] = coefficients(self.scalar, kind);
-        let mut values =
-            [0, 1, 2].map(|index| random_entries(self.scalar, seed + index as u64, tensors[index].vector().len()));
+        let mut values = [0, 1, 2].map(|index| {
+            random_entries(
+                self.scalar,
+                seed + index as u64,
+                tensors[index].tilings().iter().map(Tiling::extent).product(),
+            )
+        });
         self.visit(|places, swapped| {
             (0..2).for_each(|input| values[input][places[input]] = values[input][places[input].min(swapped[input])])
         });
@@ -124,6 +142,9 @@ impl Case {
             write_tiles(&tensors[index], &values[index]);
         }
         plan.apply(alpha, &tensors[0], &tensors[1], beta, &tensors[2]).unwrap();
+        let mut own: Vec<usize> = own_tiles(&tensors[2]).flat_map(|tile| places(tensors[2].tilings(), &tile)).collect();
+        own.sort_unstable();
+        let expected: Vec<Complex64> = own.into_iter().map(|place| expected[place]).collect();
         assert_sums(tensors[2].vector(), &expected, terms, &(self, kind, plan.description()));
     }
 

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use crate::compiler::Image;
@@ -20,6 +21,8 @@ const LIMITS: Limits =
     Limits { blocks: u32::MAX as usize / 1024, threads: 1024, shared_bytes: 64 << 10, memory_bytes: 1 << 30 };
 
 static MACHINES: LazyLock<[Machine; 3]> = LazyLock::new(|| DEVICES.map(|_| Machine::new(LIMITS)));
+
+static IS_ACTIVE: [AtomicBool; 3] = [const { AtomicBool::new(false) }; 3];
 
 thread_local! {
     static DEVICE: Cell<usize> = const { Cell::new(0) };
@@ -81,6 +84,9 @@ extern "C" fn hipGetLastError() -> c_uint {
 api! {
     fn hipGetDeviceCount(count: *mut c_int) { *count = DEVICES.len() as c_int }
     fn hipGetDevice(device: *mut c_int) { *device = DEVICE.get() as c_int }
+    fn hipDevicePrimaryCtxGetState(device: c_uint, flags: *mut c_uint, active: *mut c_int) {
+        (*flags, *active) = (0, IS_ACTIVE.get(device as usize).ok_or(INVALID_DEVICE)?.load(Ordering::Relaxed).into())
+    }
     fn hipSetDevice(device: c_uint) {
         require((device as usize) < DEVICES.len(), INVALID_DEVICE)?;
         DEVICE.set(device as usize)
@@ -102,6 +108,7 @@ api! {
 
     fn hipMalloc(pointer: *mut *mut u8, bytes: usize) {
         outside_capture()?;
+        IS_ACTIVE[DEVICE.get()].store(true, Ordering::Relaxed);
         *pointer = machine().allocate(bytes).map_err(code)?
     }
     fn hipFree(pointer: *mut u8) {

@@ -5,10 +5,10 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::product::Product;
-use crate::cpu::threads::share;
 use crate::error::Result;
 use crate::host_buffer::HostBuffer;
 use crate::scalar::Scalar;
+use crate::spec::share;
 
 /// The largest square on the diagonal that is computed whole. With a mirror image to add, none of that is wasted.
 const LEAF: usize = 48;

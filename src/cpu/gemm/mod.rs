@@ -10,10 +10,11 @@ use self::product::Product;
 pub(super) use self::small::Entry;
 use super::Cpu;
 use super::simd::{Isa, with_isa};
-use super::threads::{Shared, share};
+use super::threads::Shared;
 use crate::error::{Result, ensure};
 use crate::host_buffer::HostBuffer;
 use crate::spec::Products;
+use crate::spec::share;
 
 /// The multiplications that take as long as moving a byte.
 const MULTIPLICATIONS_PER_BYTE: f64 = 2.0;

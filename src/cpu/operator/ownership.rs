@@ -5,9 +5,9 @@
 
 use std::ops::Range;
 
-use crate::cpu::threads::share;
 use crate::error::{Result, error};
 use crate::host_buffer::zeroed;
+use crate::spec::share;
 use crate::spec::{IndexSet, OperatorSpec, Port};
 
 /// The terms that wait in a round may be one in this many of all, or [`FEW_TERMS`].

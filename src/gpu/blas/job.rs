@@ -186,7 +186,7 @@ impl Design {
                     vec![("SIDE", side), ("DEPTH", DEPTH), ("TALL", tall), ("WIDE", wide), ("PITCH", pitch)];
                 (
                     tile.threads(),
-                    include_str!("../kernels/tiled.cuh"),
+                    concat!(include_str!("../kernels/tiles.cuh"), include_str!("../kernels/tiled.cuh")),
                     constants,
                     4 * DEPTH * (pitch + 1) * scalar.size(),
                 )

@@ -85,7 +85,7 @@ fn sets_of_sums(products: &Products) -> usize {
 impl<D: Driver> State<D> {
     unsafe fn multiply(&mut self, products: &Products) -> Result<()> {
         let &Products { scalar, m, n, k, count, update, .. } = products;
-        let small = Small::new([m, n, k], scalar).filter(|_| count >= LEAST_SMALL_BATCH);
+        let small = (count >= LEAST_SMALL_BATCH).then(|| Small::new([m, n, k], scalar)).flatten();
         // SAFETY: the caller's promise.
         unsafe {
             if k == 0 {

@@ -160,6 +160,12 @@ impl Vendor for Cuda {
         (0..device_count()?).map(|index| capabilities(unsafe { query!(cuDeviceGet(index as c_int))? })).collect()
     }
 
+    fn is_in_use() -> Result<bool> {
+        device_count()?;
+        // SAFETY: the driver is initialised.
+        Ok(unsafe { query!(cuCtxGetDevice()) }.is_ok())
+    }
+
     fn open(index: Option<usize>) -> Result<Self> {
         let count = device_count()?;
         // SAFETY: the driver is initialised.

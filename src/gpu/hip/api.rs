@@ -55,6 +55,7 @@ functions! {
         fn hipGetLastError() -> Status;
         fn hipGetDeviceCount(count: *mut c_int) -> Status;
         fn hipGetDevice(device: *mut c_int) -> Status;
+        fn hipDevicePrimaryCtxGetState(device: c_int, flags: *mut c_uint, active: *mut c_int) -> Status;
         fn hipSetDevice(device: c_int) -> Status;
         fn hipGetDevicePropertiesR0600(properties: *mut hipDeviceProp_tR0600, device: c_int) -> Status;
         fn hipMalloc(pointer: *mut *mut c_void, bytes: usize) -> Status;

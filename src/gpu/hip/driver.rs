@@ -168,6 +168,16 @@ impl Vendor for Hip {
         (0..device_count()?).map(|index| Ok(capabilities(&Ordinal(index as c_int).properties()?))).collect()
     }
 
+    fn is_in_use() -> Result<bool> {
+        device_count()?;
+        let (mut flags, mut is_active) = (0, 0);
+        // SAFETY: the results have the parameters' types. Device 0 is current until the host chooses another.
+        unsafe {
+            call!(hipDevicePrimaryCtxGetState(0, &mut flags, &mut is_active))?;
+            Ok(query!(hipGetDevice())? != 0 || is_active != 0)
+        }
+    }
+
     fn open(index: Option<usize>) -> Result<Self> {
         let count = device_count()?;
         let device = Ordinal(match index {

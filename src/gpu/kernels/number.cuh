@@ -25,6 +25,8 @@ struct alignas(ALIGNED) Number {
 
 typedef Number<real, IS_COMPLEX, ALIGNMENT> scalar;
 
+SF_INLINE size_type least(size_type a, size_type b) { return a < b ? a : b; }
+
 // `Complex64`.
 struct Coefficient {
   double re, im;

@@ -54,8 +54,6 @@ struct Batch {
   SF_INLINE bool flips_a() const { return job.a.is_conjugated != job.b.is_conjugated; }
 };
 
-SF_INLINE size_type least(size_type a, size_type b) { return a < b ? a : b; }
-
 // A block as items, each summed by a power of two of lanes. The neighbouring threads have either.
 struct Lanes {
   unsigned count, items, lane, item, step;

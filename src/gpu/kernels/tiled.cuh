@@ -1,16 +1,9 @@
 // Products of any size. A block computes a square of SIDE, and copies the next DEPTH terms while it multiplies.
-//
-// A crew of 32 threads has TALL x WIDE tiles of 16 x 8, in the layout of NVIDIA's matrix instruction: thread 4 g + t
-// holds rows g and g + 8, and columns 2 t and 2 t + 1. The emitter has defined those four sizes, and PITCH.
+// The emitter has defined SIDE and PITCH.
 
-constexpr bool IS_NATIVE = SF_HAS_MATRIX_UNIT && sizeof(real) == 8;
-constexpr unsigned PARTS = IS_COMPLEX ? 2 : 1, PANEL = DEPTH * (PITCH + 1), CREW_ROWS = SIDE / (16 * TALL), COPIES = SIDE * DEPTH / THREADS;
+constexpr unsigned PANEL = DEPTH * (PITCH + 1), COPIES = SIDE * DEPTH / THREADS;
 // Squares that run at the same time come from this many rows, so that they share operands in the cache.
 constexpr unsigned BAND = 12;
-constexpr unsigned TERM_UNROLL = IS_NATIVE && IS_COMPLEX ? 1 : 4;
-
-// The skew lets a wave write along either index, and read four terms of eight lines, with no bank met twice.
-SF_INLINE unsigned in_panel(unsigned line, unsigned term) { return term * PITCH + term / 4 + line; }
 
 // Copies a thread's share of the rows of A or the columns of B. Neighbouring threads take neighbours in memory.
 struct Copier {
@@ -25,7 +18,7 @@ struct Copier {
   SF_INLINE Copier(const scalar *matrix, size_type line_step, size_type term_step, size_type first_line, size_type lines, size_type first_term)
       : along_terms(term_step < line_step), jump(along_terms ? LINE_JUMP * line_step : term_step), advance(DEPTH * term_step) {
     const int line = along_terms ? threadIdx.x / DEPTH : threadIdx.x % SIDE, left = int(least(SIDE, lines - first_line)) - line;
-    term = along_terms ? threadIdx.x % DEPTH : threadIdx.x / SIDE * COPIES, place = in_panel(line, term);
+    term = along_terms ? threadIdx.x % DEPTH : threadIdx.x / SIDE * COPIES, place = in_panel<PITCH>(line, term);
     copies = left <= 0 ? 0 : along_terms ? (left + LINE_JUMP - 1) / LINE_JUMP : COPIES;
     source = matrix + (first_line + line) * line_step + (first_term + term) * term_step;
   }
@@ -33,7 +26,7 @@ struct Copier {
   // What lies past the last line only reaches sums that are not stored, but missing terms must be zero.
   template <bool ALONG_TERMS>
   SF_INLINE void copy(scalar *target, int terms) const {
-    const auto at = [&](unsigned i) { return target + (ALONG_TERMS ? i * LINE_JUMP : in_panel(0, i)); };
+    const auto at = [&](unsigned i) { return target + (ALONG_TERMS ? i * LINE_JUMP : in_panel<PITCH>(0, i)); };
     const int present = ALONG_TERMS ? (terms > 0 ? COPIES : 0) : terms, count = copies < present ? copies : present;
     const scalar *from = source;
 #pragma unroll
@@ -70,51 +63,7 @@ struct Window {
   SF_INLINE bool has(int i, int j) const { return (i < rows) & (j < columns) & (i - j >= least_slant) & (i - j <= most_slant); }
 };
 
-struct Sums {
-  real values[TALL][WIDE][PARTS][4] = {};
-  unsigned group = threadIdx.x % 32 / 4, member = threadIdx.x % 4;
-  unsigned first_row = threadIdx.x / 32 % CREW_ROWS * 16 * TALL, first_column = threadIdx.x / 32 / CREW_ROWS * 8 * WIDE;
-
-  SF_INLINE unsigned row(unsigned tile, unsigned entry) const { return first_row + 16 * tile + 8 * (entry / 2) + group; }
-  SF_INLINE unsigned column(unsigned tile, unsigned entry) const { return first_column + 8 * tile + 2 * member + entry % 2; }
-  SF_INLINE scalar get(unsigned i, unsigned j, unsigned entry) const { return scalar::of(values[i][j][0][entry], values[i][j][PARTS - 1][entry]); }
-  SF_INLINE void set(unsigned i, unsigned j, unsigned entry, scalar value) {
-#pragma unroll
-    for (unsigned part = 0; part < PARTS; part++) values[i][j][part][entry] = value.parts[part];
-  }
-
-  // The matrix instruction takes four terms at once, one from each member of a group.
-  SF_INLINE void add_terms(const scalar *left, const scalar *right, unsigned first, bool flips_a) {
-    const unsigned term = in_panel(0, first) + (IS_NATIVE ? member * PITCH : 0);
-    scalar a[TALL][2];
-#pragma unroll
-    for (unsigned e = 0; e < 2 * TALL; e++) {
-      const scalar &entry = left[term + row(e / 2, e % 2 * 2)];
-      // The instruction wants like parts in neighbouring registers, where only loading them apart puts them.
-      const volatile real *parts = entry.parts;
-      a[e / 2][e % 2] = (IS_NATIVE && IS_COMPLEX ? scalar::of(parts[0], parts[PARTS - 1]) : entry).conjugated(flips_a);
-    }
-#pragma unroll
-    for (unsigned j = 0; j < WIDE; j++) {
-      if constexpr (IS_NATIVE) {
-        const scalar b = right[term + first_column + 8 * j + group];
-#pragma unroll
-        for (unsigned e = 0; e < TALL * PARTS * PARTS; e++) {
-          const unsigned i = e % TALL, part = e / TALL % PARTS, of_a = e / TALL / PARTS, of_b = part ^ of_a;
-          multiply_tiles(values[i][j][part], a[i][0].parts[of_a], a[i][1].parts[of_a], of_a && of_b ? -b.im() : b.parts[of_b]);
-        }
-      } else {
-        const scalar b[2] = {right[term + column(j, 0)], right[term + column(j, 1)]};
-#pragma unroll
-        for (unsigned e = 0; e < 4 * TALL; e++) {
-          scalar sum = get(e / 4, j, e % 4);
-          sum.add_product(a[e / 4][e % 4 / 2], b[e % 2]);
-          set(e / 4, j, e % 4, sum);
-        }
-      }
-    }
-  }
-
+struct Sums : Tiles<SIDE / (16 * TALL)> {
   SF_INLINE void add(Copier a, Copier b, size_type terms, bool flips_a) {
     scalar *panels = reinterpret_cast<scalar *>(shared_memory);
     const auto start_copies = [&](scalar *left) { a.start_next(left, least(DEPTH, terms)), b.start_next(left + PANEL, least(DEPTH, terms)); };
@@ -124,9 +73,7 @@ struct Sums {
       __syncthreads();
       terms -= least(DEPTH, terms);
       if (terms > 0) start_copies(panels + 2 * PANEL - own);
-      // Unrolled, the complex products would spill registers.
-#pragma unroll TERM_UNROLL
-      for (unsigned term = 0; term < DEPTH; term += IS_NATIVE ? 4 : 1) add_terms(panels + own, panels + own + PANEL, term, flips_a);
+      add_panels<PITCH, PITCH>(panels + own, panels + own + PANEL, flips_a);
     }
   }
 

@@ -15,6 +15,7 @@ use crate::once::OnceTry;
 use crate::operator::part::Part;
 use crate::operator::standalone::Restack;
 use crate::operator::{Operand, Operator};
+use crate::restriction::Restriction;
 use crate::scalar::{Scalar, ScalarType, with_scalar};
 use crate::spec::{FieldMode, RestrictionShape, RestrictionSpec, Signature};
 use crate::vector::Vector;
@@ -48,12 +49,39 @@ pub(in crate::operator) struct Built {
     model: Model,
     mesh: Mesh,
     space: Space,
+    /// For a subset: the number of each element in the whole mesh, and how many that has.
+    origin: Option<(Vec<usize>, usize)>,
     state: Mutex<State>,
 }
 
 impl Built {
     pub(super) fn new(model: Model, mesh: &Mesh, space: &Space) -> Self {
-        Self { model, mesh: mesh.clone(), space: space.clone(), state: Mutex::default() }
+        Self { model, mesh: mesh.clone(), space: space.clone(), origin: None, state: Mutex::default() }
+    }
+
+    /// The model on the listed elements, with geometry of their own.
+    pub(in crate::operator) fn subset(&self, elements: &[usize]) -> Result<Self> {
+        let select = |own: &Space| -> Result<Space> {
+            Ok(Space { restriction: own.restriction.select(elements, false)?, basis: own.basis.clone() })
+        };
+        let mesh = Mesh { space: select(&self.mesh.space)?, coordinates: self.mesh.coordinates.clone() };
+        let all = self.origin.as_ref().map_or(self.elements(), |origin| origin.1);
+        let origin = Some((elements.iter().map(|&element| self.number(element)).collect(), all));
+        let built = Self { origin, ..Self::new(self.model.clone(), &mesh, &select(&self.space)?) };
+        built.current().map(|_| built)
+    }
+
+    fn number(&self, element: usize) -> usize {
+        self.origin.as_ref().map_or(element, |(numbers, _)| numbers[element])
+    }
+
+    /// The restriction of a coefficient, which has values for the whole mesh.
+    fn per_point(&self) -> Result<Restriction> {
+        let all = |elements| self.context().restriction(RestrictionSpec::contiguous(elements, self.points(), 1)?);
+        match &self.origin {
+            Some((numbers, elements)) => all(*elements)?.select(numbers, true),
+            None => all(self.elements()),
+        }
     }
 
     /// The part, for the coordinates as they are now.
@@ -74,7 +102,7 @@ impl Built {
     }
 
     fn refresh<const D: usize>(&self, state: &mut State) -> Result<()> {
-        let is_affine = state.inspector.get_or_try(|| self.inspector::<D>())?.run()?;
+        let is_affine = state.inspector.get_or_try(|| self.inspector::<D>())?.run(|element| self.number(element))?;
         // One stored value is cheaper to read than any Jacobian is to compute.
         let geometry = match self.model {
             _ if is_affine => Geometry::Affine,
@@ -104,7 +132,7 @@ impl Built {
         self.space.basis.spec().scalar()
     }
 
-    fn elements(&self) -> usize {
+    pub(in crate::operator) fn elements(&self) -> usize {
         self.mesh.space.restriction.spec().shape().elements
     }
 
@@ -222,10 +250,8 @@ impl Built {
             match coefficients[which] {
                 Coefficient::Constant(value) => parameters[which] = *value,
                 Coefficient::PerPoint(vector) => {
-                    let points =
-                        self.context().restriction(RestrictionSpec::contiguous(self.elements(), self.points(), 1)?)?;
                     sources[which] = Source::Input(inputs.len());
-                    inputs.push((names[which], 1, FieldMode::None, Operand::passive(&points, vector)));
+                    inputs.push((names[which], 1, FieldMode::None, Operand::passive(&self.per_point()?, vector)));
                 }
             }
         }
@@ -247,13 +273,14 @@ impl Built {
 
 impl Inspector {
     /// Checks that no element is inverted, and says whether all are affine.
-    fn run(&self) -> Result<bool> {
+    fn run(&self, number: impl Fn(usize) -> usize) -> Result<bool> {
         self.passes.iter().try_for_each(|pass| pass.apply(None, None))?;
         let counts: Vec<f64> = with_scalar!(self.flags.scalar(), T => self.flags.read::<T>()?.iter().map(|count| count.widen().re).collect());
         match counts.chunks(2).position(|counts| counts[0] != 0.0) {
             Some(element) => Err(error!(
                 InvertedElement,
-                "element {element} is inverted: its Jacobian is not positive at {:.0} of its points",
+                "element {} is inverted: its Jacobian is not positive at {:.0} of its points",
+                number(element),
                 counts[2 * element]
             )),
             None => Ok(counts.chunks(2).all(|counts| counts[1] == 0.0)),
