@@ -24,10 +24,11 @@ const RUN_BYTES: usize = 128;
 const CUT_ENTRIES: usize = 256;
 const FINISH_THREADS: usize = 128;
 const MAX_UNIT: usize = 4;
-
-fn knob(name: &str, default: usize) -> usize {
-    std::env::var(name).map_or(default, |own| own.parse().unwrap())
-} // KNOB
+/// The threads that a block of the first stage aims for, and the loads that each has in flight.
+const PLANE_THREADS: usize = 288;
+const LOADS: usize = 8;
+/// The sites that a block of a product takes in one step.
+const DEPTH: usize = 16;
 
 arguments! {
     struct Arguments {
@@ -91,13 +92,13 @@ impl<D: Driver> Planner<'_, D> {
 
     fn waves(&self) -> Result<Vec<Pass<D>>> {
         let (size, site) = (self.spec.scalar.size(), self.spec.columns() * self.spec.slice()[1]);
-        let entries = (self.device.max_shared_bytes / size / FREQUENCIES[1] - 1).min(knob("K_ENTRIES", MAX_ENTRIES));
+        let entries = (self.device.max_shared_bytes / size / FREQUENCIES[1] - 1).min(MAX_ENTRIES);
         let tile = entries / site.min(RUN_BYTES / size);
         let parts = (8 * self.device.multiprocessors).div_ceil(site.div_ceil(entries / 16));
         let (cut, passes) = self.spec.wave_passes(&Limits { tile, frequencies: FREQUENCIES, parts })?;
         // Whole runs, shared evenly.
         let (most, run) = (entries / cut.tile, RUN_BYTES / size);
-        let runs = (knob("K_CUT", CUT_ENTRIES) / cut.tile / run).max(1);
+        let runs = (CUT_ENTRIES / cut.tile / run).max(1);
         let group = if site <= most { site } else { site.div_ceil(site.div_ceil(runs * run)).next_multiple_of(run) };
         let each = |pass: WavePass| {
             let (description, stage) = (pass.description(&cut), self.planes(&cut, group, &pass)?);
@@ -125,10 +126,10 @@ impl<D: Driver> Planner<'_, D> {
                 ("unsigned FREQUENCIES", pass.frequencies.len()),
                 ("unsigned SIGNS", signs),
                 ("bool HAS_ZERO", has_zero.into()),
-                ("unsigned BATCH", knob("K_BATCH", 8)),
+                ("unsigned BATCH", LOADS),
             ],
-            threads: entries.div_ceil(entries.div_ceil(knob("K_THREADS", 288))).next_multiple_of(32),
-            registers: Some(knob("K_WREGS", if pass.frequencies.len() > 4 { 128 } else { 80 })),
+            threads: entries.div_ceil(entries.div_ceil(PLANE_THREADS)).next_multiple_of(32),
+            registers: Some(if pass.frequencies.len() > 4 { 128 } else { 80 }),
             shared_bytes: pass.slot_count() * (entries | 1) * self.spec.scalar.size(),
             blocks: self.spec.times()[0] * pass.finish.parts * site.div_ceil(group),
             count: 0,
@@ -144,29 +145,24 @@ impl<D: Driver> Planner<'_, D> {
         let tiles = tiles.div_ceil(tiles.div_ceil(if is_large { 8 } else { 4 }));
         let crew_columns = if tiles > if is_large { 5 } else { 2 } { 2 } else { 1 };
         let (wide, tall) =
-            (tiles.div_ceil(crew_columns), knob("K_TALL", if rows > 16 && crew_columns > 1 { 2 } else { 1 }));
-        let crew_rows = knob("K_CREWS", if is_large && crew_columns == 1 { 8 } else { 4 / crew_columns })
-            .min(rows.div_ceil(16 * tall).next_power_of_two());
+            (tiles.div_ceil(crew_columns), if rows > 16 && crew_columns > 1 { 2 } else { 1 });
+        let most_crews = if is_large && crew_columns == 1 { 8 } else { 4 / crew_columns };
+let crew_rows = most_crews.min(rows.div_ceil(16 * tall).next_power_of_two());
         let (height, width, threads, depth) =
-            (16 * tall * crew_rows, 8 * wide * crew_columns, 32 * crew_rows * crew_columns, knob("K_DEPTH", 16));
+            (16 * tall * crew_rows, 8 * wide * crew_columns, 32 * crew_rows * crew_columns, DEPTH);
         let pitches = [height, width].map(|side| side.next_multiple_of(128 / size) + 32 / size);
         let shared_bytes = 2 * depth * (pitches[0] + pitches[1] + 2) * size;
-        let registers = knob(
-            "K_REGS",
-            if tall * wide * size > 5 * 16 {
-                255
-            } else if tall * wide > 2 {
-                168
-            } else {
-                96
-            },
-        );
+        let registers = match tall * wide {
+            sums if sums * size > 5 * 16 => 255,
+            3.. => 168,
+            _ => 96,
+        };
 
         // Blocks run in waves, and each part pays for its sums as for this many steps.
         let (each, steps) = (rows.div_ceil(height) * momenta.len().div_ceil(width), (sites * lanes).div_ceil(depth));
         let resident = ((64 << 10) / registers / threads).min(self.device.max_shared_bytes / shared_bytes).max(1);
         let (wave, overhead) =
-            (knob("K_RESIDENT", resident) * self.device.multiprocessors, 2 + width.min(32) * 2 / depth);
+            (resident * self.device.multiprocessors, 2 + width.min(32) * 2 / depth);
         let time = |&parts: &usize| (each * parts).div_ceil(wave) * (steps.div_ceil(parts) + overhead);
         let parts = (1..=most_parts.min(steps).min(wave)).min_by_key(time).expect("one part fits");
         let run = if lanes > 1 {
@@ -210,7 +206,7 @@ impl<D: Driver> Planner<'_, D> {
         let ([times, time_lanes], columns) = (self.spec.times(), self.spec.columns());
         // A thread takes a few momenta of one class, which read the same sums.
         let classes = || finish.momenta.chunk_by(|a, b| a[1] == b[1]);
-        let most = classes().map(<[_]>::len).max().expect("there is a momentum").min(knob("K_UNIT", MAX_UNIT));
+        let most = classes().map(<[_]>::len).max().expect("there is a momentum").min(MAX_UNIT);
         let (mut numbers, mut first) = (Vec::new(), 0);
         for unit in classes().flat_map(|class| class.chunks(most)) {
             numbers.extend([unit[0][1], first, unit.len()]);
@@ -220,7 +216,7 @@ impl<D: Driver> Planner<'_, D> {
         numbers.extend(finish.momenta.iter().map(|&[number, _]| number));
         // Enough threads to fill the device, each with a few loads.
         let wanted =
-            (knob("K_FILL", 512) * self.device.multiprocessors).div_ceil(outputs).min(finish.parts.div_ceil(8));
+            (512 * self.device.multiprocessors).div_ceil(outputs).min(finish.parts.div_ceil(8));
         let team = wanted.next_power_of_two().min(FINISH_THREADS / 4);
         Ok(Stage {
             name: "project_finish",
