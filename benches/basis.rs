@@ -195,7 +195,7 @@ fn run<T: Scalar>(options: &Options) -> Outcome {
         for (group, task) in TASKS {
             let (input_len, output_len) = reference.lengths(task, elements)?;
             let (mut input, expected) = (random::<T>(input_len), checker.vector(T::TYPE, output_len)?);
-            let (mut checked_layout, mut baseline) = (None, None);
+            let (mut checked_layout, mut contest) = (None, harness.contest());
             for (name, interface) in &harness.interfaces {
                 let task = task.with_layout(match interface {
                     Interface::Ceed(_) if is_cpu => Layout::ElementFastest,
@@ -215,13 +215,9 @@ fn run<T: Scalar>(options: &Options) -> Outcome {
                     expected: &expected.read()?,
                     tolerance: 1e3,
                 };
-                harness.measure(
-                    &row,
-                    name,
-                    &mut *job(interface, Case { shape, task, elements, output_len }, &input)?,
-                    &mut baseline,
-                )?;
+                contest.enter(&row, name, job(interface, Case { shape, task, elements, output_len }, &input)?)?;
             }
+            contest.time()?;
         }
     }
     harness.summarise();

@@ -2,41 +2,20 @@
 
 use std::cell::UnsafeCell;
 use std::ffi::{CStr, CString, c_char, c_int};
-use std::ptr::{null, null_mut};
+use std::ptr::null_mut;
 
-use sumfact::{BasisKind, BasisSpec, Family, FieldMode, Quadrature, Scalar};
+use sumfact::{BasisKind, BasisSpec, Family, Quadrature, Scalar};
 
+use crate::case::Task;
+use crate::ceed;
+use crate::function::Compiled;
 use crate::problem::Problem;
 use crate::support::Outcome;
 use crate::support::c::Handle;
 use crate::support::ceed::Ceed;
 use crate::support::harness::Job;
-use crate::{Task, ceed};
 
 const TETRAHEDRON: c_int = 0x30003;
-
-/// One of the functions in libCEED's gallery, for fields of any mode.
-pub struct Gallery {
-    pub pointer: Handle,
-    pub path: CString,
-    pub name: CString,
-}
-
-impl Gallery {
-    pub fn new(ceed: &Ceed, mode: FieldMode) -> Self {
-        let name = if mode == FieldMode::Interp { c"MassApply" } else { c"Poisson3DApply" };
-        let (mut function, mut pointer, mut path) = (null_mut(), null_mut(), null());
-        // SAFETY: the path is copied while the function lives.
-        unsafe {
-            ceed!(ceed.library, CeedQFunctionCreateInteriorByName(ceed.handle => Handle, name.as_ptr() => *const c_char, &mut function => &mut Handle));
-            ceed!(ceed.library, CeedQFunctionGetUserFunction(function => Handle, &mut pointer => &mut Handle));
-            ceed!(ceed.library, CeedQFunctionGetSourcePath(function => Handle, &mut path => &mut *const c_char));
-            let path = CStr::from_ptr(path).to_owned();
-            ceed.destroy("QFunction", function);
-            Self { pointer, path, name: name.to_owned() }
-        }
-    }
-}
 
 pub fn arrays<T: Scalar>(basis: &BasisSpec) -> [Vec<T>; 4] {
     [basis.interp(), basis.grad(), basis.points(), basis.weights()]
@@ -45,6 +24,8 @@ pub fn arrays<T: Scalar>(basis: &BasisSpec) -> [Vec<T>; 4] {
 
 pub struct InCeed<'a, T> {
     problem: &'a Problem<T>,
+    parts: &'a [Problem<T>],
+    function: &'a Compiled,
     task: Task,
     ceed: &'a Ceed,
     /// With their kinds.
@@ -54,11 +35,19 @@ pub struct InCeed<'a, T> {
 }
 
 impl<'a, T: Scalar> InCeed<'a, T> {
-    pub fn new(ceed: &'a Ceed, problem: &'a Problem<T>, task: Task) -> Self {
+    pub fn new(
+        ceed: &'a Ceed,
+        function: &'a Compiled,
+        problem: &'a Problem<T>,
+        parts: &'a [Problem<T>],
+        task: Task,
+    ) -> Self {
         let vectors =
             [ceed.vector(problem.input.len(), Some(&problem.input)), ceed.vector::<T>(task.output_len(problem), None)];
         Self {
             problem,
+            parts,
+            function,
             task,
             ceed,
             objects: vectors.map(|vector| ("Vector", vector)).into(),
@@ -112,8 +101,8 @@ impl<'a, T: Scalar> InCeed<'a, T> {
     }
 
     /// The restriction and the vector of the point data, in the order that the backend likes.
-    fn stored(&mut self) -> Outcome<[Handle; 2]> {
-        let (ceed @ Ceed { library, handle, .. }, problem) = (self.ceed, self.problem);
+    fn stored(&mut self, problem: &Problem<T>) -> Outcome<[Handle; 2]> {
+        let ceed @ Ceed { library, handle, .. } = self.ceed;
         let (shape, strides) = problem.at_points(problem.data_size());
         // SAFETY: the arrays are as long as their shapes say.
         unsafe {
@@ -134,19 +123,17 @@ impl<'a, T: Scalar> InCeed<'a, T> {
             Ok([to, target])
         }
     }
-}
 
-impl<T: Scalar> Job<T> for InCeed<'_, T> {
-    fn create(&mut self) -> Outcome {
-        let (ceed @ Ceed { library, handle, .. }, problem) = (self.ceed, self.problem);
-        let ([elements, size], shape) =
-            ([problem.shape.elements, problem.shape.size].map(|size| size as c_int), problem.basis.shape());
+    fn part(&mut self, problem: &Problem<T>) -> Outcome<Handle> {
+        let (ceed @ Ceed { library, handle, .. }, shape) = (self.ceed, problem.basis.shape());
+        let [elements, size, components] =
+            [problem.shape.elements, problem.shape.size, shape.components].map(|size| size as c_int);
         // SAFETY: the arrays are as long as their shapes say, and are copied.
         unsafe {
             macro_rules! restriction {
                 ($function:ident $(, $extra:expr => $type:ty)?) => {
                     self.make("ElemRestriction", |own| ceed!(library, $function(
-                        *handle => Handle, elements => c_int, size => c_int, 1 => c_int, 1 => c_int, problem.shape.len => usize, 0 => c_int,
+                        *handle => Handle, elements => c_int, size => c_int, components => c_int, 1 => c_int, problem.shape.len => usize, 0 => c_int,
                         0 => c_int, problem.offsets.as_ptr() => *const u32, $($extra => $type,)? own => &mut Handle
                     )))
                 };
@@ -177,11 +164,22 @@ impl<T: Scalar> Job<T> for InCeed<'_, T> {
             let [interp, derivative, points, weights] = arrays.each_ref().map(|array| array.as_ptr());
             let basis = self.make("Basis", |own| match problem.basis.kind() {
                 BasisKind::Tensor => (*own = ceed.basis(shape, Quadrature::Gauss), 0).1,
-                _ => create(*handle, TETRAHEDRON, 1, size, shape.q as c_int, interp, derivative, points, weights, own),
+                _ => create(
+                    *handle,
+                    TETRAHEDRON,
+                    components,
+                    size,
+                    shape.q as c_int,
+                    interp,
+                    derivative,
+                    points,
+                    weights,
+                    own,
+                ),
             });
 
-            let Gallery { pointer, path, name } = Gallery::new(ceed, problem.mode);
-            let source = CString::new([path.as_bytes(), b":", name.as_bytes()].concat())?;
+            let &Compiled { pointer, ref path, .. } = self.function;
+            let source = CString::new([path.as_bytes(), b":", Compiled::NAME.to_bytes()].concat())?;
             let function = self.make("QFunction", |own| {
                 ceed!(library, CeedQFunctionCreateInterior(*handle => Handle, 1 => c_int, pointer => Handle, source.as_ptr() => *const c_char, own => &mut Handle))
             });
@@ -195,16 +193,37 @@ impl<T: Scalar> Job<T> for InCeed<'_, T> {
                     "CeedOperatorCreateAtPoints",
                     self.at_points(&particles.counts, &problem.data, problem.data_size()),
                 ),
-                None => ("CeedOperatorCreate", self.stored()?),
+                None => ("CeedOperatorCreate", self.stored(problem)?),
             };
             let (unknown, data) = (
                 [nodes, basis, ceed.sentinel("CEED_VECTOR_ACTIVE")?],
                 [points, ceed.sentinel("CEED_BASIS_NONE")?, data],
             );
-            self.operator = self.operator(creator, function, &[(c"u", unknown), (c"data", data), (c"v", unknown)])?;
+            let operator = self.operator(creator, function, &[(c"u", unknown), (c"data", data), (c"v", unknown)])?;
             if let Some(particles) = &problem.particles {
                 let [places, coordinates] = self.at_points(&particles.counts, &particles.coordinates, 3);
-                ceed!(library, CeedOperatorAtPointsSetPoints(self.operator => Handle, places => Handle, coordinates => Handle));
+                ceed!(library, CeedOperatorAtPointsSetPoints(operator => Handle, places => Handle, coordinates => Handle));
+            }
+            Ok(operator)
+        }
+    }
+}
+
+impl<T: Scalar> Job<T> for InCeed<'_, T> {
+    fn create(&mut self) -> Outcome {
+        let Ceed { library, handle, .. } = self.ceed;
+        let parts = self.parts.iter().map(|own| self.part(own)).collect::<Outcome<Vec<_>>>()?;
+        self.operator = parts[0];
+        if parts.len() > 1 {
+            // SAFETY: the handles are alive.
+            unsafe {
+                self.operator = self.make(
+                    "Operator",
+                    |own| ceed!(library, CeedOperatorCreateComposite(*handle => Handle, own => &mut Handle)),
+                );
+                for part in parts {
+                    ceed!(library, CeedOperatorCompositeAddSub(self.operator => Handle, part => Handle));
+                }
             }
         }
         Ok(())
@@ -260,10 +279,10 @@ pub struct Shared<'a, T> {
 }
 
 impl<'a, T: Scalar> Shared<'a, T> {
-    pub fn new(ceeds: &'a [Ceed], shares: &'a [Problem<T>]) -> Self {
-        let parts: Vec<_> =
-            ceeds.iter().zip(shares).map(|(ceed, share)| InCeed::new(ceed, share, Task::Share)).collect();
-        let mut sum = vec![T::zero(); shares[0].input.len()];
+    pub fn new(ceeds: &'a [Ceed], function: &'a Compiled, problem: &'a Problem<T>, shares: &'a [Problem<T>]) -> Self {
+        let part = |(ceed, share)| InCeed::new(ceed, function, problem, share, Task::Share);
+        let parts: Vec<_> = ceeds.iter().zip(shares.chunks(1)).map(part).collect();
+        let mut sum = vec![T::zero(); problem.input.len()];
         for InCeed { ceed, vectors: [_, output], .. } in &parts {
             // SAFETY: the array has the vector's length, and is dropped after it.
             unsafe {

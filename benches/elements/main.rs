@@ -1,111 +1,111 @@
-//! Times tetrahedra, H(curl), arbitrary points and assembly through each interface, beside libCEED's own backends.
+//! Times operators on any element, and their assembly, through each interface, beside libCEED's own backends.
 
+mod case;
+mod function;
 mod in_ceed;
 mod native;
 mod problem;
 #[path = "../support/mod.rs"]
 mod support;
 
+use std::path::PathBuf;
+
 use clap::Parser;
 use sumfact::{Context, Scalar};
 
-use crate::in_ceed::{Gallery, InCeed, Shared};
+use crate::case::{Cases, Task};
+use crate::function::Compiled;
+use crate::in_ceed::{InCeed, Shared};
 use crate::native::{InC, InRust};
 use crate::problem::{Kind, Problem};
 use crate::support::Outcome;
 use crate::support::ceed::{Ceed, own_resource};
 use crate::support::harness::{self, Common, Harness, Interface, Job, Row};
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Task {
-    Apply,
-    Diagonal,
-    /// The values of the matrix in coordinate form
-    Assemble,
-    /// One Ceed, and then two on two threads, adding into one array
-    Share,
-}
-
-impl Task {
-    fn output_len<T>(self, problem: &Problem<T>) -> usize {
-        if self == Self::Assemble { problem.shape.elements * problem.shape.size.pow(2) } else { problem.shape.len }
-    }
-}
-
 /// Times operators with stored point data. Every result is checked before it is timed.
-///
-/// libCEED and C run the functions of libCEED's gallery, so both need --ceed.
 #[derive(Parser)]
+#[command(no_binary_name = false)]
 struct Options {
     #[command(flatten)]
     common: Common,
-    #[arg(long, value_enum, default_value = "apply")]
-    task: Task,
-    #[arg(long, value_enum, value_delimiter = ',', default_value = "tet-mass,tet-diffusion,curl-curl")]
-    problems: Vec<Kind>,
-    /// curl-curl stops at 3
-    #[arg(long, value_delimiter = ',', default_value = "1,2,3,4", value_parser = clap::value_parser!(u8).range(1..))]
-    degrees: Vec<u8>,
-    /// The points to aim for, or the entries of an assembly [default: 12e6 and 4e7 on a GPU, a quarter on the CPU]
+    #[command(flatten)]
+    cases: Cases,
+    /// Take the cases from the lines of a file, such as benches/elements/survey.txt
     #[arg(long)]
-    size: Option<f64>,
-    /// Give each element from none to twice the usual number of arbitrary points
-    #[arg(long)]
-    uneven: bool,
+    file: Option<PathBuf>,
+    /// What compiles the function for libCEED and C on the CPU
+    #[arg(long, default_value = "cc -O3 -march=native")]
+    cc: String,
+}
+
+fn measure<T: Scalar>(options: &Options, harness: &Harness, cases: &Cases, problem: &Problem<T>) -> Outcome {
+    let (Options { common, .. }, &Cases { task, variant, .. }) = (options, cases);
+    let (checker, function) = (Context::new("cpu")?, Compiled::new(problem, &options.cc)?);
+    let mut reference = InRust::new(&checker, problem, std::slice::from_ref(problem), task)?;
+    reference.create().and_then(|()| reference.apply())?;
+    let output = reference.into_output();
+
+    let (group, expected) = (problem.kind.to_string(), output.read::<T>()?);
+    let sizes = [problem.degree, problem.shape.elements, problem.shape.len].map(|size| size.to_string());
+    let cells = [&[group.clone(), variant.name(task), T::TYPE.to_string()], &sizes[..]].concat();
+    let coordinates = problem.particles.as_ref().map_or(0, |own| own.coordinates.len());
+    let values =
+        problem.data.len() + coordinates + expected.len() + if task == Task::Apply { problem.input.len() } else { 0 };
+    let bytes = values * size_of::<T>() + if task == Task::Assemble { 0 } else { size_of_val(&problem.offsets[..]) };
+    let row = Row { group: &group, cells, bytes, expected: &expected, tolerance: 1000.0 };
+    if task == Task::Share {
+        let (path, own) =
+            (common.ceed.as_ref().ok_or("this needs --ceed")?, own_resource(&common.resource, &harness.context));
+        let open = || Ceed::open(path, &own, T::TYPE, &harness.context);
+        let (ceeds, splits) = ([open()?, open()?], [1, 2].map(|parts| problem.shares(parts)));
+        let mut contest = harness.contest();
+        for shares in &splits {
+            let job = Shared::new(&ceeds, &function, problem, shares);
+            contest.enter(&row, &format!("ceed x {}", shares.len()), Box::new(job))?;
+        }
+        return contest.time();
+    }
+    let shares = (variant.parts > 1).then(|| problem.shares(variant.parts));
+    let parts = shares.as_deref().unwrap_or(std::slice::from_ref(problem));
+    let mut contest = harness.contest();
+    for (name, interface) in &harness.interfaces {
+        let job: Box<dyn Job<T>> = match interface {
+            Interface::Rust(context) => Box::new(InRust::new(context, problem, parts, task)?),
+            Interface::C(context) => Box::new(InC::new(*context, &function, problem, parts, task)?),
+            // libCEED defines this diagonal by an approximation, which the check would refuse.
+            Interface::Ceed(_) if (task, problem.kind) == (Task::Diagonal, Kind::CurlCurl) => continue,
+            Interface::Ceed(ceed) => Box::new(InCeed::new(ceed, &function, problem, parts, task)),
+        };
+        contest.enter(&row, name, job)?;
+    }
+    contest.time()
 }
 
 fn run<T: Scalar>(options: &Options) -> Outcome {
-    let &Options { ref common, task, uneven, .. } = options;
-    let columns = [("problem", 16), ("scalar", 6), ("degree", 6), ("elements", 9)];
-    let (harness, checker) = (Harness::new(common, "elements", &columns)?, Context::new("cpu")?);
-    let open = |resource: &str| {
-        Ceed::open(common.ceed.as_ref().ok_or("this needs --ceed")?, resource, T::TYPE, &harness.context)
-    };
-    let own = own_resource(&common.resource, &harness.context);
-    let cases = options
-        .problems
-        .iter()
-        .flat_map(|&kind| options.degrees.iter().map(move |&degree| (kind, usize::from(degree))));
-    for (kind, degree) in cases.filter(|&(kind, degree)| kind != Kind::CurlCurl || degree <= 3) {
-        let usual = if task == Task::Assemble { 4e7 } else { 12e6 }
-            / if harness.context.backend_name() == "cpu" { 4.0 } else { 1.0 };
-        let elements = |nodes: usize, points| {
-            options.size.unwrap_or(usual) / if task == Task::Assemble { nodes * nodes } else { points } as f64
-        };
-        let problem = Problem::<T>::new(kind, degree, uneven, elements)?;
-        let mut reference = InRust::new(&checker, &problem, task)?;
-        reference.create().and_then(|()| reference.apply())?;
-
-        let (group, mut baseline, expected) = (kind.to_string(), None, reference.vectors[1].read::<T>()?);
-        let cells = vec![group.clone(), T::TYPE.to_string(), degree.to_string(), problem.shape.elements.to_string()];
-        let coordinates = problem.particles.as_ref().map_or(0, |own| own.coordinates.len());
-        let values = problem.data.len()
-            + coordinates
-            + expected.len()
-            + if task == Task::Apply { problem.input.len() } else { 0 };
-        let bytes =
-            values * size_of::<T>() + if task == Task::Assemble { 0 } else { size_of_val(&problem.offsets[..]) };
-        let row = Row { group: &group, cells, bytes, expected: &expected, tolerance: 1000.0 };
-        if task == Task::Share {
-            let ceeds = [open(&own)?, open(&own)?];
-            for parts in [1, 2] {
-                let shares: Vec<_> = (0..parts).map(|part| problem.share(part, parts)).collect();
-                harness.measure(&row, &format!("ceed x {parts}"), &mut Shared::new(&ceeds, &shares), &mut baseline)?;
-            }
-            continue;
-        }
-        for (name, interface) in &harness.interfaces {
-            let mut job: Box<dyn Job<T>> = match interface {
-                Interface::Rust(context) => Box::new(InRust::new(context, &problem, task)?),
-                Interface::C(_) if common.ceed.is_none() => continue,
-                Interface::C(context) => {
-                    Box::new(InC::new(*context, Gallery::new(&open(&own)?, problem.mode), &problem, task)?)
+    let columns = [("problem", 16), ("variant", 14), ("scalar", 6), ("degree", 6), ("elements", 9), ("unknowns", 9)];
+    let text = options.file.as_ref().map(std::fs::read_to_string).transpose()?.unwrap_or_default();
+    let lines = text.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
+    let listed = lines.map(|line| Cases::try_parse_from(line.split_whitespace())).collect::<Result<Vec<_>, _>>()?;
+    let harness = Harness::new(&options.common, "elements", &columns)?;
+    for cases in if options.file.is_some() { &listed } else { std::slice::from_ref(&options.cases) } {
+        let (is_assembly, components) = (cases.task == Task::Assemble, usize::from(cases.variant.components));
+        let usual =
+            [if is_assembly { 4e7 } else { 12e6 } / if harness.context.backend_name() == "cpu" { 4.0 } else { 1.0 }];
+        for &kind in &cases.problems {
+            for &degree in cases.degrees.iter().filter(|&&degree| kind != Kind::CurlCurl || degree <= 3) {
+                for size in if cases.size.is_empty() { &usual[..] } else { &cases.size } {
+                    let elements = |nodes: usize, points| {
+                        size * cases.times
+                            / if is_assembly { (nodes * components).pow(2) } else { points * components } as f64
+                    };
+                    measure(
+                        options,
+                        &harness,
+                        cases,
+                        &Problem::<T>::new(kind, degree.into(), cases.variant, elements)?,
+                    )?;
                 }
-                // libCEED defines this diagonal by an approximation, which the check would refuse.
-                Interface::Ceed(_) if (task, kind) == (Task::Diagonal, Kind::CurlCurl) => continue,
-                Interface::Ceed(ceed) => Box::new(InCeed::new(ceed, &problem, task)),
-            };
-            harness.measure(&row, name, &mut *job, &mut baseline)?;
+            }
         }
     }
     harness.summarise();

@@ -5,48 +5,38 @@ use std::ptr::null_mut;
 use std::sync::Arc;
 
 use sumfact::{
-    BasisKind, Context, DenseShape, Family, FieldMode, Number, Operand, Operator, Physics, Point, Points, Quadrature,
-    RestrictionShape, RestrictionSpec, Scalar, ScalarType, Signature, Vector,
+    BasisKind, Context, DenseShape, Family, FieldMode, Operand, Operator, Points, Quadrature, RestrictionShape,
+    RestrictionSpec, Scalar, ScalarType, Signature, Vector,
 };
 
-use crate::Task;
-use crate::in_ceed::{Gallery, arrays};
+use crate::case::Task;
+use crate::function::{self, Compiled};
+use crate::in_ceed::arrays;
 use crate::problem::Problem;
 use crate::support::Outcome;
 use crate::support::c::{self, Handle, check};
 use crate::support::harness::Job;
 
-/// As libCEED's gallery has them: one stored factor, or a symmetric matrix in Voigt's order.
-struct Stored<const IS_SCALAR: bool>;
-
-impl<const IS_SCALAR: bool> Physics for Stored<IS_SCALAR> {
-    #[inline(always)]
-    fn evaluate<R: Number>(&self, point: &mut impl Point<R>) {
-        if IS_SCALAR {
-            return point.set_output(0, 0, point.input(0, 0) * point.input(1, 0));
-        }
-        let ([x, y, z], [xx, yy, zz, yz, xz, xy]) = (point.inputs(0), point.inputs(1));
-        point.set_outputs(0, [xx * x + xy * y + xz * z, xy * x + yy * y + yz * z, xz * x + yz * y + zz * z]);
-    }
-}
-
 pub struct InRust<'a, T> {
-    problem: &'a Problem<T>,
+    parts: &'a [Problem<T>],
     task: Task,
     operator: Operator,
-    pub vectors: [Vector; 2],
+    vectors: [Vector; 2],
 }
 
 impl<'a, T: Scalar> InRust<'a, T> {
-    pub fn new(context: &Context, problem: &'a Problem<T>, task: Task) -> Outcome<Self> {
+    pub fn new(context: &Context, problem: &Problem<T>, parts: &'a [Problem<T>], task: Task) -> Outcome<Self> {
         let vectors = [context.vector_from(&problem.input)?, context.vector(T::TYPE, task.output_len(problem))?];
-        Ok(Self { problem, task, operator: Operator::composite([]), vectors })
+        Ok(Self { parts, task, operator: Operator::composite([]), vectors })
     }
-}
 
-impl<T: Scalar> Job<T> for InRust<'_, T> {
-    fn create(&mut self) -> Outcome {
-        let (problem, context) = (self.problem, self.vectors[0].context());
+    pub fn into_output(self) -> Vector {
+        let [_, output] = self.vectors;
+        output
+    }
+
+    fn part(&self, problem: &Problem<T>) -> Outcome<Operator> {
+        let context = self.vectors[0].context();
         let mut nodes = RestrictionSpec::offsets(problem.shape, 1, &problem.offsets[..])?;
         if let Some(rows) = &problem.orientation {
             nodes = nodes.curl_oriented(rows)?;
@@ -62,15 +52,18 @@ impl<T: Scalar> Job<T> for InRust<'_, T> {
         let signature = (Signature::default().input("u", problem.field_size(), problem.mode))
             .input("data", problem.data_size(), FieldMode::None)
             .output("v", problem.field_size(), problem.mode);
-        let function = match problem.field_size() {
-            1 => context.physics(T::TYPE, signature, Stored::<true>),
-            _ => context.physics(T::TYPE, signature, Stored::<false>),
-        };
-        let mut builder = Operator::builder(&function?).field("u", unknown.clone()).field("v", unknown);
+        let function = function::in_rust(context, signature, problem)?;
+        let mut builder = Operator::builder(&function).field("u", unknown.clone()).field("v", unknown);
         if let Some(particles) = &problem.particles {
             builder = builder.at_points(&Points::new(&particles.counts)?, at_points(&particles.coordinates, 3)?);
         }
-        self.operator = builder.field("data", at_points(&problem.data, problem.data_size())?).build()?;
+        Ok(builder.field("data", at_points(&problem.data, problem.data_size())?).build()?)
+    }
+}
+
+impl<T: Scalar> Job<T> for InRust<'_, T> {
+    fn create(&mut self) -> Outcome {
+        self.operator = Operator::composite(&self.parts.iter().map(|own| self.part(own)).collect::<Outcome<Vec<_>>>()?);
         Ok(())
     }
 
@@ -152,6 +145,7 @@ unsafe extern "C" {
         coordinates: Handle,
         result: &mut Handle,
     ) -> c_int;
+    fn sumfact_operator_create_composite(parts: *const Handle, count: usize, result: &mut Handle) -> c_int;
     safe fn sumfact_operator_assemble(operator: Handle, values: Handle) -> c_int;
 }
 
@@ -162,24 +156,29 @@ fn made(create: impl FnOnce(&mut Handle) -> c_int) -> Outcome<Handle> {
 
 pub struct InC<'a, T> {
     problem: &'a Problem<T>,
+    parts: &'a [Problem<T>],
     task: Task,
-    gallery: Gallery,
+    function: &'a Compiled,
     context: Handle,
     operator: Handle,
     vectors: [Handle; 2],
 }
 
 impl<'a, T: Scalar> InC<'a, T> {
-    pub fn new(context: Handle, gallery: Gallery, problem: &'a Problem<T>, task: Task) -> Outcome<Self> {
+    pub fn new(
+        context: Handle,
+        function: &'a Compiled,
+        problem: &'a Problem<T>,
+        parts: &'a [Problem<T>],
+        task: Task,
+    ) -> Outcome<Self> {
         let input = c::vector(context, problem.input.len(), Some(&problem.input))?;
         let vectors = [input, c::vector::<T>(context, task.output_len(problem), None)?];
-        Ok(Self { problem, task, gallery, context, operator: null_mut(), vectors })
+        Ok(Self { problem, parts, task, function, context, operator: null_mut(), vectors })
     }
-}
 
-impl<T: Scalar> Job<T> for InC<'_, T> {
-    fn create(&mut self) -> Outcome {
-        let Self { problem, context, ref gallery, .. } = *self;
+    fn part(&self, problem: &Problem<T>) -> Outcome<Handle> {
+        let Self { context, function: compiled, .. } = *self;
         // SAFETY: the arrays are as long as their shapes say, and each handle is destroyed once.
         unsafe {
             let plain =
@@ -191,7 +190,7 @@ impl<T: Scalar> Job<T> for InC<'_, T> {
                 BasisKind::Dense { family, dim } => {
                     let (mut arrays, shape) = (
                         arrays::<T>(&problem.basis),
-                        DenseShape { dim, components: 1, nodes: shape.p, points: shape.q },
+                        DenseShape { dim, components: shape.components, nodes: shape.p, points: shape.q },
                     );
                     let [interp, derivative, points, weights] =
                         arrays.each_mut().map(|array| array.as_mut_ptr().cast());
@@ -225,9 +224,9 @@ impl<T: Scalar> Job<T> for InC<'_, T> {
             ];
             let (lists, source) = (
                 [CFields(fields.as_ptr(), 2), CFields(&raw const fields[2], 1)],
-                [gallery.path.as_ptr(), gallery.name.as_ptr()],
+                [compiled.path.as_ptr(), Compiled::NAME.as_ptr()],
             );
-            let info = CInfo { lists, vector_length: 1, pointer: gallery.pointer, source, settings: [0; 4] };
+            let info = CInfo { lists, vector_length: 1, pointer: compiled.pointer, source, settings: [0; 4] };
             let (function, unknown) = (
                 made(|own| sumfact_function_create(context, T::TYPE, &info, own))?,
                 [oriented.unwrap_or(plain), basis, null_mut()],
@@ -239,7 +238,7 @@ impl<T: Scalar> Job<T> for InC<'_, T> {
                 set = made(|own| sumfact_points_create(particles.counts.as_ptr(), particles.counts.len(), 0, 0, own))?;
                 [places, coordinates] = at_points(&particles.coordinates, 3)?;
             }
-            self.operator = made(|own| match set.is_null() {
+            let operator = made(|own| match set.is_null() {
                 true => sumfact_operator_create(function, operands.as_ptr(), 3, own),
                 false => {
                     sumfact_operator_create_at_points(function, operands.as_ptr(), 3, set, places, coordinates, own)
@@ -254,7 +253,17 @@ impl<T: Scalar> Job<T> for InC<'_, T> {
                 .chain(others)
                 .chain([values, coordinates].map(|own| c::sumfact_vector_destroy(own)))
                 .try_for_each(check)
+                .map(|()| operator)
         }
+    }
+}
+
+impl<T: Scalar> Job<T> for InC<'_, T> {
+    fn create(&mut self) -> Outcome {
+        let parts = self.parts.iter().map(|own| self.part(own)).collect::<Outcome<Vec<_>>>()?;
+        // SAFETY: the list has that many handles.
+        self.operator = made(|own| unsafe { sumfact_operator_create_composite(parts.as_ptr(), parts.len(), own) })?;
+        parts.into_iter().try_for_each(|part| check(c::sumfact_operator_destroy(part)))
     }
 
     fn apply(&self) -> Outcome {

@@ -2,9 +2,13 @@
 
 use std::collections::HashMap;
 
+use rand::rngs::SmallRng;
+use rand::seq::SliceRandom;
+use rand::{Rng, SeedableRng};
 use rayon::prelude::*;
-use sumfact::{BasisShape, BasisSpec, DenseShape, Family, FieldMode, Quadrature, RestrictionShape, Scalar};
+use sumfact::{BasisKind, BasisShape, BasisSpec, DenseShape, Family, FieldMode, Quadrature, RestrictionShape, Scalar};
 
+use crate::case::Variant;
 use crate::support::nodes::Nodes;
 use crate::support::{Outcome, random};
 
@@ -24,14 +28,15 @@ pub enum Kind {
 }
 
 /// The points of each element, and their reference coordinates as `[point][dimension]`.
-#[derive(Clone)]
 pub struct Particles<T> {
     pub counts: Vec<usize>,
     pub coordinates: Vec<T>,
 }
 
-#[derive(Clone)]
 pub struct Problem<T> {
+    pub kind: Kind,
+    pub degree: usize,
+    pub is_heavy: bool,
     pub mode: FieldMode,
     pub basis: BasisSpec,
     pub shape: RestrictionShape,
@@ -41,6 +46,7 @@ pub struct Problem<T> {
     pub particles: Option<Particles<T>>,
     /// `[element][value][point]`, or `[point][value]` at arbitrary points.
     pub data: Vec<T>,
+    /// A share has none.
     pub input: Vec<T>,
 }
 
@@ -96,16 +102,39 @@ fn nedelec_rows(elements: usize, [_, on_edge, on_face, inside]: [usize; 4]) -> V
     rows
 }
 
+/// Puts the elements in a random order. A hexahedron with that many nodes a side also gets one of its 24 rotations.
+fn shuffled(offsets: &[u32], size: usize, side: Option<usize>) -> Vec<u32> {
+    let (mut rng, mut elements) = (SmallRng::seed_from_u64(1), offsets.chunks(size).collect::<Vec<_>>());
+    elements.shuffle(&mut rng);
+    let mut all = Vec::with_capacity(offsets.len());
+    for nodes in elements {
+        let Some(side) = side else {
+            all.extend(nodes);
+            continue;
+        };
+        let (mut axes, [first, second]) = ([0, 1, 2], rng.random::<[bool; 2]>());
+        axes.shuffle(&mut rng);
+        let flips = [first, second, first ^ second ^ ((axes[0] + 1) % 3 != axes[1])];
+        let along = |node: usize, axis: usize| {
+            let place = node / side.pow(axis as u32) % side;
+            side.pow(axes[axis]) * if flips[axis] { side - 1 - place } else { place }
+        };
+        all.extend((0..size).map(|node| nodes[along(node, 0) + along(node, 1) + along(node, 2)]));
+    }
+    all
+}
+
 impl<T: Scalar> Problem<T> {
     /// `size` says how many elements to aim for, given the nodes and the points of one.
-    pub fn new(kind: Kind, degree: usize, is_uneven: bool, size: impl Fn(usize, usize) -> f64) -> Outcome<Self> {
+    pub fn new(kind: Kind, degree: usize, variant: Variant, size: impl Fn(usize, usize) -> f64) -> Outcome<Self> {
+        let (components, is_uneven) = (usize::from(variant.components), variant.uneven);
         let mode = match kind {
             Kind::TetMass | Kind::HexMass | Kind::PointsMass => FieldMode::Interp,
             Kind::CurlCurl => FieldMode::Curl,
             _ => FieldMode::Grad,
         };
         let (mut orientation, mut particles, p) = (None, None, degree);
-        let (basis, shape, offsets) = if let Kind::TetMass | Kind::TetDiffusion | Kind::CurlCurl = kind {
+        let (basis, shape, mut offsets) = if let Kind::TetMass | Kind::TetDiffusion | Kind::CurlCurl = kind {
             let (below, points) =
                 (|count: usize| p.saturating_sub(count), *TETRAHEDRON_POINTS.get(p - 1).ok_or("the degree is over 4")?);
             let (family, on_entities) = match kind {
@@ -115,13 +144,15 @@ impl<T: Scalar> Problem<T> {
             let nodes = on_entities.iter().zip([4, 6, 4, 1]).map(|(each, entities)| each * entities).sum();
             let (shape, offsets) =
                 tetrahedra((size(nodes, points) / 6.0).cbrt().round().max(1.0) as usize, on_entities);
+            let offsets = offsets.into_iter().map(|offset| offset * components as u32).collect();
+            let shape = RestrictionShape { components, len: shape.len * components, ..shape };
             orientation = (family == Family::Hcurl).then(|| nedelec_rows(shape.elements, on_entities));
             let [interp, derivative] = family.fields(3).map(|fields| random::<T>(fields * points * nodes));
-            let own = DenseShape { dim: 3, components: 1, nodes, points };
+            let own = DenseShape { dim: 3, components, nodes, points };
             (BasisSpec::dense(family, own, &interp, &derivative, &random(3 * points), &random(points))?, shape, offsets)
         } else {
             let is_at_points = matches!(kind, Kind::PointsMass | Kind::PointsDiffusion);
-            let own = BasisShape { dim: 3, components: 1, p: p + 1, q: if is_at_points { p + 1 } else { p + 2 } };
+            let own = BasisShape { dim: 3, components, p: p + 1, q: if is_at_points { p + 1 } else { p + 2 } };
             let Nodes { shape, offsets, .. } =
                 Nodes::new(own, size(own.nodes(), own.points()).cbrt().round().max(1.0) as usize, false);
             particles = is_at_points.then(|| {
@@ -134,8 +165,12 @@ impl<T: Scalar> Problem<T> {
             });
             (BasisSpec::lagrange(T::TYPE, own, Quadrature::Gauss)?, shape, offsets)
         };
+        if variant.shuffled {
+            offsets = shuffled(&offsets, shape.size, (basis.kind() == BasisKind::Tensor).then_some(p + 1));
+        }
+        let (is_heavy, data, input) = (variant.heavy, Vec::new(), random(shape.len));
         let mut problem =
-            Self { mode, basis, shape, offsets, orientation, particles, data: Vec::new(), input: random(shape.len) };
+            Self { kind, degree, is_heavy, mode, basis, shape, offsets, orientation, particles, data, input };
         problem.data = random(problem.points() * problem.data_size());
         Ok(problem)
     }
@@ -147,14 +182,19 @@ impl<T: Scalar> Problem<T> {
             .map_or(self.shape.elements * self.basis.shape().points(), |own| own.coordinates.len() / 3)
     }
 
+    /// One component's values at a point.
+    pub fn size(&self) -> usize {
+        if self.mode == FieldMode::Interp { 1 } else { 3 }
+    }
+
     /// The unknown's values at a point.
     pub fn field_size(&self) -> usize {
-        if self.mode == FieldMode::Interp { 1 } else { 3 }
+        self.size() * self.shape.components
     }
 
     /// The stored values at each point.
     pub fn data_size(&self) -> usize {
-        self.field_size() * (self.field_size() + 1) / 2
+        self.size() * (self.size() + 1) / 2
     }
 
     /// The shape and the strides of a field with that many values at each point.
@@ -166,17 +206,24 @@ impl<T: Scalar> Problem<T> {
         )
     }
 
-    /// One of several equal runs of the elements.
-    pub fn share(&self, part: usize, parts: usize) -> Self {
-        let [first, end] = [part, part + 1].map(|part| self.shape.elements * part / parts);
-        let cut = |len: usize| len / self.shape.elements * first..len / self.shape.elements * end;
+    /// Equal runs of the elements, at most one for each.
+    pub fn shares(&self, parts: usize) -> Vec<Self> {
         assert!(self.particles.is_none(), "only quadrature points are shared out");
-        Self {
-            shape: RestrictionShape { elements: end - first, ..self.shape },
-            offsets: self.offsets[cut(self.offsets.len())].to_vec(),
-            orientation: self.orientation.as_ref().map(|rows| rows[cut(rows.len())].to_vec()),
-            data: self.data[cut(self.data.len())].to_vec(),
-            ..self.clone()
-        }
+        let parts = parts.min(self.shape.elements);
+        let share = |part: usize| {
+            let [first, end] = [part, part + 1].map(|part| self.shape.elements * part / parts);
+            let cut = |len: usize| len / self.shape.elements * first..len / self.shape.elements * end;
+            Self {
+                basis: self.basis.clone(),
+                shape: RestrictionShape { elements: end - first, ..self.shape },
+                offsets: self.offsets[cut(self.offsets.len())].to_vec(),
+                orientation: self.orientation.as_ref().map(|rows| rows[cut(rows.len())].to_vec()),
+                particles: None,
+                data: self.data[cut(self.data.len())].to_vec(),
+                input: Vec::new(),
+                ..*self
+            }
+        };
+        (0..parts).map(share).collect()
     }
 }

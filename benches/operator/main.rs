@@ -58,7 +58,7 @@ fn run<T: Scalar>(options: &Options) -> Outcome {
         }
         drop(reference);
 
-        let (group, mut baseline) = (format!("BP{number}"), None);
+        let (group, mut contest) = (format!("BP{number}"), harness.contest());
         let cells = vec![
             group.clone(),
             T::TYPE.to_string(),
@@ -72,8 +72,9 @@ fn run<T: Scalar>(options: &Options) -> Outcome {
         let tolerance = 100.0 * (10.0 + (problem.unknown.shape.elements as f64).powf(1.0 / options.common.dim as f64));
         let row = Row { group: &group, cells, bytes, expected: &expected.read()?, tolerance };
         for (name, interface) in &harness.interfaces {
-            harness.measure(&row, name, &mut *jobs::job(interface, &problem, options.diagonal)?, &mut baseline)?;
+            contest.enter(&row, name, jobs::job(interface, &problem, options.diagonal)?)?;
         }
+        contest.time()?;
     }
     harness.summarise();
     Ok(())

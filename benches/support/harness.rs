@@ -12,10 +12,12 @@ use sumfact::{Context, Scalar, ScalarType};
 
 use super::c::{self, Handle};
 use super::ceed::{Ceed, own_resource};
-use super::{Outcome, Report, geometric_mean, random, time};
+use super::{Outcome, Report, geometric_mean, random, time, time_in_turns};
 
 /// libCEED's CPU bases keep their scratch on the stack.
 const STACK_BYTES: usize = 8 << 30;
+/// The jobs of a larger case are not held in memory together.
+const SHARED_BYTES: usize = 400 << 20;
 
 #[derive(clap::Args)]
 pub struct Common {
@@ -28,7 +30,7 @@ pub struct Common {
     /// The path of a libceed.so, for the ceed interface and the peers
     #[arg(long)]
     pub ceed: Option<PathBuf>,
-    /// A libCEED resource to compare with; gains are over the first
+    /// A libCEED resource to compare with; gains are over the fastest
     #[arg(long, requires = "ceed")]
     peer: Vec<String>,
     /// f32 or f64; libCEED must be built for the same
@@ -145,35 +147,8 @@ impl Harness {
         Ok(Self { context, interfaces, copy_bandwidth, report: report.into(), results: RefCell::default() })
     }
 
-    /// `baseline` holds the first interface's time for this case, once there is one.
-    pub fn measure<T: Scalar>(
-        &self,
-        row: &Row<T>,
-        name: &str,
-        job: &mut dyn Job<T>,
-        baseline: &mut Option<f64>,
-    ) -> Outcome {
-        // Every interface queues its work on the same stream.
-        let wait = || Ok(self.context.synchronize()?);
-        wait()?;
-        let start = Instant::now();
-        job.create().and_then(|()| job.apply()).and_then(|()| wait())?;
-        let first = start.elapsed().as_secs_f64();
-        job.poison().and_then(|()| job.apply())?;
-        let distance = job.with_output(&|output| Ok(relative_distance(output, row.expected)))?;
-        if distance.is_nan() || distance > row.tolerance * T::TYPE.epsilon() {
-            return Err(format!("{name} is wrong by {distance:e} on {:?}", row.cells).into());
-        }
-
-        let seconds = time(7, 0.01, &|| job.apply(), &wait)?;
-        let bandwidth = row.bytes as f64 / seconds;
-        let [share, gain] = [bandwidth / self.copy_bandwidth, *baseline.get_or_insert(seconds) / seconds];
-        for key in [format!("{name}, {}", row.group), format!("{name}, all")] {
-            self.results.borrow_mut().entry(key).or_default().push([share, gain]);
-        }
-        let figures = [(1e3 * first, 1), (1e6 * seconds, 2), (1e-9 * bandwidth, 1), (share, 2), (gain, 2)]
-            .map(|(value, digits)| format!("{value:.digits$}"));
-        self.report.borrow_mut().row(&[&row.cells[..], &[name.to_owned()], &figures].concat())
+    pub fn contest<T>(&self) -> Contest<'_, T> {
+        Contest { harness: self, entries: Vec::new(), baseline: None }
     }
 
     pub fn summarise(&self) {
@@ -185,5 +160,64 @@ impl Harness {
                 "{name}: mean {share:.2} of copy (least {least_share:.2}), mean gain {gain:.2} (least {least_gain:.2})"
             );
         }
+    }
+}
+
+/// A job that gave the right result.
+struct Entry<'a, T> {
+    job: Box<dyn Job<T> + 'a>,
+    name: String,
+    group: String,
+    cells: Vec<String>,
+    bytes: usize,
+    first_seconds: f64,
+}
+
+/// One case on several interfaces, which are timed in turns. The peers enter first.
+pub struct Contest<'a, T> {
+    harness: &'a Harness,
+    entries: Vec<Entry<'a, T>>,
+    /// The fastest peer's time, or with no peer the first interface's.
+    baseline: Option<f64>,
+}
+
+impl<'a, T: Scalar> Contest<'a, T> {
+    pub fn enter(&mut self, row: &Row<T>, name: &str, mut job: Box<dyn Job<T> + 'a>) -> Outcome {
+        // Every interface queues its work on the same stream.
+        let wait = || Ok(self.harness.context.synchronize()?);
+        wait()?;
+        let start = Instant::now();
+        job.create().and_then(|()| job.apply()).and_then(|()| wait())?;
+        let first_seconds = start.elapsed().as_secs_f64();
+        job.poison().and_then(|()| job.apply())?;
+        let distance = job.with_output(&|output| Ok(relative_distance(output, row.expected)))?;
+        if distance.is_nan() || distance > row.tolerance * T::TYPE.epsilon() {
+            return Err(format!("{name} is wrong by {distance:e} on {:?}", row.cells).into());
+        }
+        let (name, group, cells) = (name.to_owned(), row.group.to_owned(), row.cells.clone());
+        self.entries.push(Entry { job, name, group, cells, bytes: row.bytes, first_seconds });
+        if row.bytes > SHARED_BYTES && self.harness.context.backend_name() == "cpu" { self.time() } else { Ok(()) }
+    }
+
+    /// Times and reports the jobs that have entered since the last call.
+    pub fn time(&mut self) -> Outcome {
+        let (Harness { context, copy_bandwidth, report, results, .. }, entries) =
+            (self.harness, std::mem::take(&mut self.entries));
+        let calls: Vec<_> = entries.iter().map(|entry| || entry.job.apply()).collect();
+        let times = time_in_turns(context, &calls.iter().map(|call| call as _).collect::<Vec<_>>())?;
+        for (Entry { name, group, cells, bytes, first_seconds, .. }, seconds) in entries.iter().zip(times) {
+            let (bandwidth, baseline) = (*bytes as f64 / seconds, self.baseline.get_or_insert(seconds));
+            let [share, gain] = [bandwidth / copy_bandwidth, *baseline / seconds];
+            if name.starts_with('/') {
+                *baseline = baseline.min(seconds);
+            }
+            for key in [format!("{name}, {group}"), format!("{name}, all")] {
+                results.borrow_mut().entry(key).or_default().push([share, gain]);
+            }
+            let figures = [(1e3 * first_seconds, 1), (1e6 * seconds, 2), (1e-9 * bandwidth, 1), (share, 2), (gain, 2)]
+                .map(|(value, digits)| format!("{value:.digits$}"));
+            report.borrow_mut().row(&[&cells[..], std::slice::from_ref(name), &figures].concat())?;
+        }
+        Ok(())
     }
 }

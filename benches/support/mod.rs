@@ -60,7 +60,7 @@ pub fn time(
     Ok(seconds[batches / 2])
 }
 
-/// Each call's median seconds. They take turns, since a GPU's clock falls as it heats up.
+/// Each call's median seconds. They take turns, since a GPU's clock falls as it heats up, and a shared core's speed varies.
 pub fn time_in_turns(context: &Context, calls: &[&dyn Fn() -> Outcome]) -> Outcome<Vec<f64>> {
     let mut rounds = vec![Vec::new(); calls.len()];
     for _ in 0..5 {
