@@ -10,12 +10,23 @@ pub(crate) fn zeroed<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
     bytemuck::try_zeroed_vec(len).map_err(|()| error!(OutOfMemory, "cannot allocate {len} entries of host memory"))
 }
 
+/// An empty table with room for that many entries.
+pub(crate) fn reserved<T>(len: usize) -> Result<Vec<T>> {
+    let mut all = Vec::new();
+    all.try_reserve_exact(len).map_err(|_| error!(OutOfMemory, "cannot allocate {len} entries of host memory"))?;
+    Ok(all)
+}
+
 /// As [`zeroed`], with the values given.
 pub(crate) fn collected<T>(values: impl ExactSizeIterator<Item = T>) -> Result<Vec<T>> {
-    let (mut all, len) = (Vec::new(), values.len());
-    all.try_reserve_exact(len).map_err(|_| error!(OutOfMemory, "cannot allocate {len} entries of host memory"))?;
+    let mut all = reserved(values.len())?;
     all.extend(values);
     Ok(all)
+}
+
+/// As [`zeroed`], with a copy of the values.
+pub(crate) fn copied<T: Copy>(values: &[T]) -> Result<Vec<T>> {
+    collected(values.iter().copied())
 }
 
 pub(crate) struct HostBuffer {

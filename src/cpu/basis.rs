@@ -10,7 +10,6 @@ use super::tile::{PREFETCHING_BYTES, Plan, SMALL_SCRATCH, Tile};
 use crate::backend::BasisKernel;
 use crate::error::{Result, checked_size};
 use crate::host_buffer::{CACHE_LINE, HostBuffer};
-use crate::spec::schedule::{Abilities, Schedule};
 use crate::spec::{BasisShape, BasisSpec, BasisTask, Batch, InstructionSet};
 
 /// A batch that moves more than this does not stay in the last-level cache, so its output bypasses it.
@@ -19,7 +18,7 @@ const STREAMING_BYTES: usize = 24 << 20;
 pub(super) struct Contractions<T> {
     /// SIMD across elements.
     wide: Plan<T>,
-    /// One element at a time, for a few very large ones.
+    /// One element at a time, for those that would leave a pack mostly empty.
     narrow: Plan<T>,
     shape: BasisShape,
     task: BasisTask,
@@ -31,10 +30,9 @@ pub(super) struct Contractions<T> {
 
 impl<T: Real> Contractions<T> {
     pub(super) fn new(spec: &BasisSpec, task: BasisTask, simd: InstructionSet, threads: Arc<Threads>) -> Self {
-        let schedule = Schedule::new(spec, task, Abilities { in_place: true, ..Abilities::default() });
-        let (shape, plan) = (spec.shape(), |simd| with_isa!(simd, S => Plan::new::<S>(&schedule, spec.shape(), task)));
+        let (shape, plan) = (spec.shape(), |packs| with_isa!(packs, S => Plan::new::<S>(spec, task, simd)));
         let [wide, narrow] = [simd, InstructionSet::Scalar].map(|simd| plan(simd).expect("detected at creation"));
-        let description = format!("{simd} tiles of {} elements, {}", wide.tile_elements(), schedule.summary());
+        let description = format!("{simd} tiles of {} elements, {}", wide.tile_elements(), wide.summary());
         Self { wide, narrow, shape, task, description, threads, scratch: Mutex::default() }
     }
 }
@@ -48,7 +46,8 @@ impl<T: Real> BasisKernel for Contractions<T> {
         let batch = Batch::new(self.shape, self.task, elements);
         let values = self.shape.nodes() + self.shape.fields(self.task.modes) * self.shape.points();
         let bytes = elements * self.shape.components * values * size_of::<T>();
-        let plan = if self.wide.scratch_bytes() <= SMALL_SCRATCH.max(2 * bytes) { &self.wide } else { &self.narrow };
+        let is_few = 2 * elements < self.wide.lanes() || self.wide.scratch_bytes() > SMALL_SCRATCH.max(2 * bytes);
+        let plan = if is_few { &self.narrow } else { &self.wide };
 
         // The elements that do not fill a pack get a tile of their own, so that the others need no masks.
         let (tile_elements, packed) = (plan.tile_elements(), batch.elements - batch.elements % plan.lanes());

@@ -3,14 +3,17 @@
 use super::simd::{Isa, MAX_LANES, Pack, Real, prefetch, vectorized};
 use crate::spec::Strides;
 
-/// One field of consecutive elements in the caller's array, and room for it as `[pack][entry]`.
+/// Some components of consecutive elements in the caller's array, and room for each as `[pack][entry]`.
 #[derive(Clone, Copy)]
 pub(super) struct Staging<T> {
     pub(super) array: *mut T,
     pub(super) strides: Strides,
     pub(super) elements: usize,
     pub(super) entries: usize,
+    pub(super) components: usize,
     pub(super) packs: *mut T,
+    /// From one component's packs to the next's.
+    pub(super) room: usize,
     /// If not zero, a gather of contiguous elements prefetches the values this much further on.
     pub(super) ahead: usize,
 }
@@ -18,7 +21,7 @@ pub(super) struct Staging<T> {
 /// Safe to call if the instruction set is present, and the array and the packs are as described.
 pub(super) type StageFn<T> = unsafe fn(&Staging<T>);
 
-/// From the array to the packs. Unused lanes become zero.
+/// From the array to the packs. Spare lanes repeat the first element, on which a function cannot fail.
 pub(super) const GATHER: u8 = 0;
 /// From the packs to the array.
 pub(super) const SCATTER: u8 = 1;
@@ -28,36 +31,58 @@ pub(super) const SCATTER_ADD: u8 = 2;
 /// # Safety
 /// See [`StageFn`].
 pub(super) unsafe fn stage<S: Isa, T: Real, const MOVE: u8>(staging: &Staging<T>) {
+    let &Staging { array, strides, elements, entries, components, packs, room, .. } = staging;
     // SAFETY: `StageFn` requires the instruction set.
-    let simd = unsafe { S::assume() };
-    vectorized(
-        simd,
-        #[inline(always)]
-        move || {
-            let Staging { array, strides, elements, entries, packs, .. } = *staging;
-            let lanes = Pack::<S, T>::LANES;
-            for first in (0..elements).step_by(lanes) {
-                let (array, packs) = (array.wrapping_add(first * strides.element), packs.wrapping_add(first * entries));
-                let pack = Staging { array, elements: lanes.min(elements - first), packs, ..*staging };
-                // SAFETY: this pack's part of the array and of the packs exists.
-                unsafe {
-                    if pack.elements == lanes && strides.element == 1 {
-                        move_by_packs::<S, T, MOVE>(simd, pack);
-                    } else if MOVE == GATHER && strides.entry == 0 {
-                        move_by_values::<S, T, MOVE>(simd, Staging { entries: 1, ..pack });
-                        let repeated = Pack::load(simd, packs);
-                        for entry in 1..entries {
-                            repeated.store(packs.add(entry * lanes));
+    let (simd, lanes) = (unsafe { S::assume() }, Pack::<S, T>::LANES);
+    // Each way is a function of its own, whose set-up the others do not pay for.
+    macro_rules! each_pack {
+        ($move:ident) => {
+            vectorized(
+                simd,
+                #[inline(always)]
+                move || {
+                    for component in 0..components {
+                        for first in (0..elements.div_ceil(lanes)).map(|pack| pack * lanes) {
+                            let array = array.wrapping_add(component * strides.component + first * strides.element);
+                            let packs = packs.wrapping_add(component * room + first * entries);
+                            let pack = Staging { array, elements: lanes.min(elements - first), packs, ..*staging };
+                            // SAFETY: this pack's part of the array and of the packs exists.
+                            unsafe { $move::<S, T, MOVE>(simd, pack) };
                         }
-                    } else if pack.elements == lanes && strides.entry == 1 {
-                        move_by_blocks::<S, T, MOVE>(simd, pack);
-                    } else {
-                        move_by_values::<S, T, MOVE>(simd, pack);
                     }
-                }
+                },
+            )
+        };
+    }
+    if lanes > 1 && strides.entry == 1 && strides.element != 1 {
+        each_pack!(move_by_blocks)
+    } else {
+        each_pack!(move_pack)
+    }
+}
+
+/// # Safety
+/// As for [`StageFn`], with one component of one pack's elements or fewer.
+#[inline(always)]
+unsafe fn move_pack<S: Isa, T: Real, const MOVE: u8>(simd: S, pack: Staging<T>) {
+    let (Staging { array, strides, entries, packs, .. }, lanes) = (pack, Pack::<S, T>::LANES);
+    // SAFETY: the caller's promise.
+    unsafe {
+        if lanes == 1 && strides.entry == 1 && MOVE != SCATTER_ADD {
+            let (from, to) = if MOVE == GATHER { (array, packs) } else { (packs, array) };
+            to.copy_from_nonoverlapping(from, entries);
+        } else if pack.elements == lanes && strides.element == 1 {
+            move_by_packs::<S, T, MOVE>(simd, pack);
+        } else if MOVE == GATHER && strides.entry == 0 {
+            move_by_values::<S, T, MOVE>(Staging { entries: 1, ..pack });
+            let repeated = Pack::load(simd, packs);
+            for entry in 1..entries {
+                repeated.store(packs.add(entry * lanes));
             }
-        },
-    );
+        } else {
+            move_by_values::<S, T, MOVE>(pack);
+        }
+    }
 }
 
 /// Copies that many entries from the first array to the second. Safe to call if the instruction set is present,
@@ -90,21 +115,16 @@ pub(super) unsafe fn stream<S: Isa, T: Real>(source: *const T, target: *mut T, l
 }
 
 /// # Safety
-/// As for [`StageFn`], with one pack's elements or fewer.
+/// As for [`move_pack`].
 #[inline(always)]
-unsafe fn move_by_values<S: Isa, T: Real, const MOVE: u8>(simd: S, staging: Staging<T>) {
+unsafe fn move_by_values<S: Isa, T: Real, const MOVE: u8>(staging: Staging<T>) {
     let Staging { array, strides, elements, entries, packs, .. } = staging;
     let lanes = Pack::<S, T>::LANES;
     // SAFETY: every index is within the elements and entries that the caller promises.
     unsafe {
-        if MOVE == GATHER {
+        for lane in 0..if MOVE == GATHER { lanes } else { elements } {
             for entry in 0..entries {
-                Pack::splat(simd, T::zero()).store(packs.add(entry * lanes));
-            }
-        }
-        for lane in 0..elements {
-            for entry in 0..entries {
-                let value = array.add(lane * strides.element + entry * strides.entry);
+                let value = array.add(if lane < elements { lane * strides.element } else { 0 } + entry * strides.entry);
                 let slot = packs.add(entry * lanes + lane);
                 match MOVE {
                     GATHER => *slot = *value,
@@ -137,36 +157,52 @@ unsafe fn move_by_packs<S: Isa, T: Real, const MOVE: u8>(simd: S, staging: Stagi
 /// Transposes square blocks in registers.
 ///
 /// # Safety
-/// As for [`StageFn`], with exactly one pack's elements, each contiguous.
+/// As for [`move_pack`], with elements that are each contiguous.
 #[inline(always)]
 unsafe fn move_by_blocks<S: Isa, T: Real, const MOVE: u8>(simd: S, staging: Staging<T>) {
-    let (width, entries) = (Pack::<S, T>::WIDTH, staging.entries);
-    let (whole, rest) = (entries - entries % width, entries % width);
-    // SAFETY: each block lies within the entries.
-    unsafe {
-        for block in 0..entries / width {
-            move_block::<S, T, MOVE>(simd, staging, block * width, width);
-        }
-        if rest > 0 && whole > 0 && MOVE != SCATTER_ADD {
-            // Moving some entries twice is cheaper than masking.
-            move_block::<S, T, MOVE>(simd, staging, entries - width, width);
-        } else if rest > 0 {
-            move_block::<S, T, MOVE>(simd, staging, whole, rest);
-        }
+    let Staging { array, strides, elements, entries, packs, ahead, .. } = staging;
+    let (width, lanes) = (Pack::<S, T>::WIDTH, Pack::<S, T>::LANES);
+    let mut rows = [array; MAX_LANES];
+    for (lane, row) in rows[..lanes].iter_mut().enumerate() {
+        *row = array.wrapping_add(if lane < elements { lane * strides.element } else { 0 });
+    }
+    macro_rules! block {
+        ($first:expr, $count:expr) => {{
+            let first = $first;
+            if MOVE == GATHER && ahead > 0 {
+                rows[..lanes].iter().for_each(|row| prefetch(row.wrapping_add(first + ahead).cast()));
+            }
+            let (row, pack) =
+                (|lane: usize| rows[lane].wrapping_add(first), |entry| packs.wrapping_add((first + entry) * lanes));
+            // SAFETY: each block lies within the entries.
+            unsafe { move_block::<S, T, MOVE>(simd, row, elements, pack, $count) }
+        }};
+    }
+    // Moving some entries twice is cheaper than masking.
+    let is_masked = entries < width || MOVE == SCATTER_ADD;
+    for index in 0..if is_masked { entries / width } else { entries.div_ceil(width) } {
+        block!((index * width).min(entries - width), width);
+    }
+    if is_masked && entries % width > 0 {
+        block!(entries - entries % width, entries % width);
     }
 }
 
+/// Moves a row of `count` values for each lane to or from `count` packs. Only the `used` lanes' rows are written.
+///
 /// # Safety
-/// As for [`move_by_blocks`]; the `count` entries from `first` exist, and fit one vector.
+/// The rows and the packs exist, and a row fits one vector.
 #[inline(always)]
-unsafe fn move_block<S: Isa, T: Real, const MOVE: u8>(simd: S, staging: Staging<T>, first: usize, count: usize) {
-    let (width, lanes) = (Pack::<S, T>::WIDTH, Pack::<S, T>::LANES);
-    for vector in 0..S::VECTORS {
-        let row = |i: usize| staging.array.wrapping_add((vector * width + i) * staging.strides.element + first);
-        let column = |i: usize| staging.packs.wrapping_add((first + i) * lanes + vector * width).cast::<T::Vector<S>>();
-        if MOVE == GATHER && staging.ahead > 0 {
-            (0..width).for_each(|i| prefetch(row(i).wrapping_add(staging.ahead).cast()));
-        }
+pub(super) unsafe fn move_block<S: Isa, T: Real, const MOVE: u8>(
+    simd: S,
+    row: impl Fn(usize) -> *mut T,
+    used: usize,
+    pack: impl Fn(usize) -> *mut T,
+    count: usize,
+) {
+    let width = Pack::<S, T>::WIDTH;
+    for first in (0..S::VECTORS).map(|vector| vector * width) {
+        let (row, column) = (|i: usize| row(first + i), |i: usize| pack(i).wrapping_add(first).cast::<T::Vector<S>>());
         let mut block = [T::splat(simd, T::zero()); MAX_LANES];
         // SAFETY: there are `width` rows of `count` entries, and `count` columns of `width` lanes.
         unsafe {
@@ -181,9 +217,11 @@ unsafe fn move_block<S: Isa, T: Real, const MOVE: u8>(simd: S, staging: Staging<
             for (i, &values) in block[..width].iter().enumerate() {
                 match MOVE {
                     GATHER if i < count => column(i).write_unaligned(values),
-                    GATHER => {}
-                    SCATTER => store_row(simd, row(i), count, values),
-                    _ => store_row(simd, row(i), count, T::sum(simd, values, load_row(simd, row(i), count))),
+                    SCATTER if first + i < used => store_row(simd, row(i), count, values),
+                    SCATTER_ADD if first + i < used => {
+                        store_row(simd, row(i), count, T::sum(simd, values, load_row(simd, row(i), count)))
+                    }
+                    _ => {}
                 }
             }
         }
@@ -214,7 +252,7 @@ unsafe fn load_row<S: Isa, T: Real>(simd: S, row: *const T, count: usize) -> T::
     unsafe {
         match count == Pack::<S, T>::WIDTH {
             true => row.cast::<T::Vector<S>>().read_unaligned(),
-            false => T::load_part(simd, std::slice::from_raw_parts(row, count)),
+            false => simd.load_first(row.cast(), count * size_of::<T>()),
         }
     }
 }
@@ -227,7 +265,7 @@ unsafe fn store_row<S: Isa, T: Real>(simd: S, row: *mut T, count: usize, values:
     unsafe {
         match count == Pack::<S, T>::WIDTH {
             true => row.cast::<T::Vector<S>>().write_unaligned(values),
-            false => T::store_part(simd, std::slice::from_raw_parts_mut(row, count), values),
+            false => simd.store_first(row.cast(), count * size_of::<T>(), values),
         }
     }
 }

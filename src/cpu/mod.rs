@@ -15,6 +15,7 @@ mod tile;
 mod transfer;
 mod vector;
 mod weights;
+mod within;
 
 use std::sync::Arc;
 
@@ -121,8 +122,8 @@ unsafe impl Backend for Cpu {
 
     fn operator_kernel(&self, spec: &OperatorSpec) -> Result<Fusion> {
         Ok(Fusion::Fused(match spec.function.scalar {
-            ScalarType::F32 => Box::new(operator::Fused::<f32>::new(spec, self.simd, self.threads.clone())),
-            _ => Box::new(operator::Fused::<f64>::new(spec, self.simd, self.threads.clone())),
+            ScalarType::F32 => Box::new(operator::Fused::<f32>::new(spec, self.simd, self.threads.clone())?),
+            _ => Box::new(operator::Fused::<f64>::new(spec, self.simd, self.threads.clone())?),
         }))
     }
 

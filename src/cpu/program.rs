@@ -1,8 +1,10 @@
 //! A schedule prepared for one instruction set, run on a few packs of elements.
 
-use super::simd::{Isa, Pack, Real};
+use super::simd::{Isa, Pack, Real, with_isa};
 use super::sweep::{Lines, Store, Sweep, SweepFn, prepare};
-use crate::spec::schedule::{Extents, Place, Schedule, Step};
+use super::within;
+use crate::spec::schedule::{Abilities, Extents, Place, Schedule, Step};
+use crate::spec::{BasisSpec, BasisTask, InstructionSet};
 
 /// Packs in memory: the strides along x, y and z, then between packs of elements.
 #[derive(Clone, Copy)]
@@ -37,20 +39,36 @@ pub(super) struct Program<T> {
     stages: Vec<Stage<T>>,
     cubes: usize,
     cube_strides: [usize; 4],
+    /// Whether SIMD runs along x, whose entries must then be neighbours.
+    is_within: bool,
+    summary: String,
 }
 
 impl<T: Real> Program<T> {
-    pub(super) fn new<S: Isa>(schedule: &Schedule) -> Self {
+    /// `S` sets the packs. If they have one lane, `simd` runs within each element.
+    pub(super) fn new<S: Isa>(basis: &BasisSpec, task: BasisTask, simd: InstructionSet) -> Self {
         assert!(S::detect().is_some(), "the program's functions need the instruction set");
+        let is_within = Pack::<S, T>::LANES == 1 && simd != InstructionSet::Scalar;
+        let schedule = Schedule::new(basis, task, Abilities { in_place: !is_within, ..Abilities::default() });
         let stage = |&step: &Step| {
-            let (run, coefficients) = prepare::<S, T>(step.factor.map(|index| &schedule.factors[index]));
+            let (run, coefficients) = match step.factor.map(|index| &schedule.factors[index]) {
+                Some(factor) if is_within => {
+                    with_isa!(simd, W => within::prepare::<W, T>(factor, step.axis)).expect("detected at creation")
+                }
+                factor => prepare::<S, T>(factor),
+            };
             Stage { step, run, coefficients }
         };
-        // Odd strides spread a line over the cache's sets.
-        let [x, y, z] = schedule.cube_extents;
-        let cube_strides =
-            [1, x | 1, ((x | 1) * y) | 1, ((((x | 1) * y) | 1) * z) | 1].map(|packs| packs * Pack::<S, T>::LANES);
-        Self { stages: schedule.steps.iter().map(stage).collect(), cubes: schedule.cubes, cube_strides }
+        // Odd strides spread a line of packs over the cache's sets.
+        let ([x, y, z], odd) = (schedule.cube_extents, usize::from(!is_within));
+        let cube_strides = [1, x | odd, ((x | odd) * y) | odd, ((((x | odd) * y) | odd) * z) | odd]
+            .map(|packs| packs * Pack::<S, T>::LANES);
+        let (stages, summary) = (schedule.steps.iter().map(stage).collect(), schedule.summary());
+        Self { stages, cubes: schedule.cubes, cube_strides, is_within, summary }
+    }
+
+    pub(super) fn summary(&self) -> &str {
+        &self.summary
     }
 
     /// The values in one pack's cube.
@@ -85,7 +103,7 @@ impl<T: Real> Program<T> {
             (view(step.source, step.source_extents), view(step.target, step.target_extents));
         // Neighbouring packs are neighbours in the element-fastest layout, so they are the innermost loop.
         let [a, b] = step.cross_axes();
-        let loops = if packs > 1 { [3, a, b] } else { [a, b, 3] };
+        let loops = if packs > 1 && !self.is_within { [3, a, b] } else { [a, b, 3] };
         let lines = |view: View<T>| Lines {
             start: view.start,
             along: view.strides[step.axis],

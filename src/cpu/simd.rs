@@ -284,8 +284,6 @@ pub(crate) trait Real: Scalar + num_traits::Float + Default {
     fn difference<S: Simd>(simd: S, a: Self::Vector<S>, b: Self::Vector<S>) -> Self::Vector<S>;
     fn product<S: Simd>(simd: S, a: Self::Vector<S>, b: Self::Vector<S>) -> Self::Vector<S>;
     fn fused<S: Simd>(simd: S, a: Self::Vector<S>, b: Self::Vector<S>, addend: Self::Vector<S>) -> Self::Vector<S>;
-    fn load_part<S: Simd>(simd: S, values: &[Self]) -> Self::Vector<S>;
-    fn store_part<S: Simd>(simd: S, values: &mut [Self], vector: Self::Vector<S>);
 }
 
 macro_rules! real {
@@ -300,21 +298,19 @@ macro_rules! real {
             )*
         }
     };
-    ($type:ty, $v:ident: $splat:ident $add:ident $sub:ident $mul:ident $fused:ident $load:ident $store:ident) => {
+    ($type:ty, $v:ident: $splat:ident $add:ident $sub:ident $mul:ident $fused:ident) => {
         real!($type, $v,
             splat(value: Self) -> S::$v = $splat;
             sum(a: S::$v, b: S::$v) -> S::$v = $add;
             difference(a: S::$v, b: S::$v) -> S::$v = $sub;
             product(a: S::$v, b: S::$v) -> S::$v = $mul;
             fused(a: S::$v, b: S::$v, addend: S::$v) -> S::$v = $fused;
-            load_part(values: &[Self]) -> S::$v = $load;
-            store_part(values: &mut [Self], vector: S::$v) -> () = $store;
         );
     };
 }
 
-real!(f32, f32s: splat_f32s add_f32s sub_f32s mul_f32s mul_add_e_f32s partial_load_f32s partial_store_f32s);
-real!(f64, f64s: splat_f64s add_f64s sub_f64s mul_f64s mul_add_e_f64s partial_load_f64s partial_store_f64s);
+real!(f32, f32s: splat_f32s add_f32s sub_f32s mul_f32s mul_add_e_f32s);
+real!(f64, f64s: splat_f64s add_f64s sub_f64s mul_f64s mul_add_e_f64s);
 
 /// The most lanes that a pack has.
 pub(crate) const MAX_LANES: usize = 16;

@@ -5,8 +5,8 @@ use super::program::{Ends, Program, Stage, View};
 use super::simd::{Isa, Pack, Real};
 use super::sweep::{Prefetches, Store};
 use crate::host_buffer::CACHE_LINE;
-use crate::spec::schedule::{Extents, Place, Schedule};
-use crate::spec::{BasisShape, BasisTask, Batch, Layout, Strides};
+use crate::spec::schedule::{Extents, Place};
+use crate::spec::{BasisSpec, BasisTask, Batch, InstructionSet, Layout, Strides};
 
 /// Small elements are grouped until a cube has about this size, so that memory is read and written in longer runs.
 const CUBE_BYTES: usize = 16 << 10;
@@ -59,8 +59,8 @@ pub(super) struct Plan<T> {
 }
 
 impl<T: Real> Plan<T> {
-    pub(super) fn new<S: Isa>(schedule: &Schedule, shape: BasisShape, task: BasisTask) -> Self {
-        let (program, lanes) = (Program::new::<S>(schedule), Pack::<S, T>::LANES);
+    pub(super) fn new<S: Isa>(basis: &BasisSpec, task: BasisTask, simd: InstructionSet) -> Self {
+        let (program, lanes, shape) = (Program::new::<S>(basis, task, simd), Pack::<S, T>::LANES, basis.shape());
         let nodes = Side { fields: 1, entries: shape.nodes() };
         let points = Side { fields: shape.fields(task.modes), entries: shape.points() };
         let (input, output) = if task.transposed { (points, nodes) } else { (nodes, points) };
@@ -69,8 +69,9 @@ impl<T: Real> Plan<T> {
         let is_crowded = task.transposed && input.fields > 1;
         let cube_bytes = if task.layout == Layout::ElementFastest && !is_crowded { 2 * CUBE_BYTES } else { CUBE_BYTES };
         let packs = (cube_bytes / (program.cube_len() * size_of::<T>())).max(1);
-        // A single lane reads and writes any layout directly.
-        let staged = |side: Side| if lanes > 1 { packs * lanes * side.entries } else { 0 };
+        // A single lane reads and writes an element's run directly.
+        let is_staged = lanes > 1 || task.layout == Layout::ElementFastest;
+        let staged = |side: Side| if is_staged { packs * lanes * side.entries } else { 0 };
         let staged_input = program.scratch_len(packs).next_multiple_of(CACHE_LINE / size_of::<T>());
         let staged_output = staged_input + staged(input);
         let ordered_output = staged_output + staged(output);
@@ -98,6 +99,10 @@ impl<T: Real> Plan<T> {
 
     pub(super) fn lanes(&self) -> usize {
         self.lanes
+    }
+
+    pub(super) fn summary(&self) -> &str {
+        self.program.summary()
     }
 
     pub(super) fn tile_elements(&self) -> usize {
@@ -179,7 +184,16 @@ struct Staged<'a, T> {
 impl<T> Staged<'_, T> {
     fn staging(&self, array: *mut T, strides: Strides, field: usize, side: Side, room: usize) -> Staging<T> {
         let (array, packs) = (array.wrapping_add(field * strides.field), self.scratch.wrapping_add(room));
-        Staging { array, strides, elements: self.tile.elements, entries: side.entries, packs, ahead: 0 }
+        Staging {
+            array,
+            strides,
+            elements: self.tile.elements,
+            entries: side.entries,
+            components: 1,
+            packs,
+            room: 0,
+            ahead: 0,
+        }
     }
 
     fn input(&self, field: usize) -> Staging<T> {
@@ -191,7 +205,10 @@ impl<T> Staged<'_, T> {
     }
 
     fn is_direct(&self, staging: &Staging<T>) -> bool {
-        self.plan.lanes == 1 || (staging.strides.element == 1 && staging.elements.is_multiple_of(self.plan.lanes))
+        match self.plan.lanes {
+            1 => staging.strides.entry == 1 || staging.entries == 1,
+            lanes => staging.strides.element == 1 && staging.elements.is_multiple_of(lanes),
+        }
     }
 
     fn view(&self, staging: &Staging<T>, extents: Extents) -> View<T> {

@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use self::ownership::{Deferred, Ownership};
 use self::pipeline::Pipeline;
 use self::script::{Script, Tile};
-use super::simd::{Real, with_isa};
+use super::simd::{Pack, Real, with_isa};
 use super::threads::Threads;
 use super::tile::{PREFETCHING_BYTES, SMALL_SCRATCH};
 use crate::backend::OperatorKernel;
@@ -42,9 +42,11 @@ struct Span<'a, T> {
 
 pub(super) struct Fused<T> {
     spec: OperatorSpec,
-    /// SIMD across elements, unless a pack of them would take too much memory.
-    wide: Pipeline<T>,
-    /// One element at a time, for the last few, if the function must not see any twice.
+    /// SIMD across elements, unless they are too few.
+    main: Pipeline<T>,
+    /// The last elements, if they are quicker one at a time than in a pack.
+    loose: usize,
+    /// One element at a time.
     narrow: OnceLock<Pipeline<T>>,
     ownership: OnceLock<Ownership>,
     simd: InstructionSet,
@@ -59,23 +61,28 @@ struct SharedBindings<'a>(&'a Bindings<'a>);
 unsafe impl Sync for SharedBindings<'_> {}
 
 impl<T: Real> Fused<T> {
-    pub(super) fn new(spec: &OperatorSpec, simd: InstructionSet, threads: Arc<Threads>) -> Self {
-        let mut wide = Self::pipeline(spec, simd, simd);
-        if wide.scratch_bytes() > SMALL_SCRATCH && spec.elements < wide.lanes() / 2 {
-            wide = Self::pipeline(spec, InstructionSet::Scalar, simd);
+    pub(super) fn new(spec: &OperatorSpec, simd: InstructionSet, threads: Arc<Threads>) -> Result<Self> {
+        let lanes = with_isa!(simd, S => Pack::<S, T>::LANES).expect("detected at creation");
+        let has_lines = spec.grid().is_some() && spec.ports().any(|port| port.basis.is_some());
+        let rest = spec.elements % lanes;
+        let loose = if has_lines && 2 * rest <= lanes { rest } else { 0 };
+        let mut main = Self::pipeline(spec, if loose == spec.elements { InstructionSet::Scalar } else { simd }, simd)?;
+        if main.lanes() > 2 * spec.elements && main.scratch_bytes() > SMALL_SCRATCH {
+            main = Self::pipeline(spec, InstructionSet::Scalar, simd)?;
         }
-        Self {
+        Ok(Self {
             spec: spec.clone(),
-            wide,
+            loose: loose % main.lanes(),
+            main,
             narrow: OnceLock::new(),
             ownership: OnceLock::new(),
             simd,
             threads,
             workspaces: Mutex::default(),
-        }
+        })
     }
 
-    fn pipeline(spec: &OperatorSpec, packs: InstructionSet, simd: InstructionSet) -> Pipeline<T> {
+    fn pipeline(spec: &OperatorSpec, packs: InstructionSet, simd: InstructionSet) -> Result<Pipeline<T>> {
         with_isa!(packs, S => Pipeline::new::<S>(spec, simd)).expect("detected at creation")
     }
 
@@ -119,23 +126,26 @@ impl<T: Real> Fused<T> {
 
 impl<T: Real> OperatorKernel for Fused<T> {
     fn description(&self) -> String {
-        format!("{} tiles of {} elements", self.simd, self.wide.tile_elements())
+        format!("{} tiles of {} elements", self.simd, self.main.tile_elements())
     }
 
     unsafe fn apply(&self, bindings: &Bindings) -> Result<()> {
-        let (elements, step) = (self.spec.elements, self.wide.tile_elements());
+        let (elements, step) = (self.spec.elements, self.main.tile_elements());
         // Spare lanes repeat an element, which a function that writes its context would notice.
-        let packed = if bindings.writes_context { elements - elements % self.wide.lanes() } else { elements };
+        let packed = elements - if bindings.writes_context { elements % self.main.lanes() } else { self.loose };
+        let narrow = || self.narrow.get_or_try(|| Self::pipeline(&self.spec, InstructionSet::Scalar, self.simd));
+        let narrow = (packed < elements).then(narrow).transpose()?;
         let tiles = packed.div_ceil(step);
         let parts = if bindings.writes_context { 1 } else { self.threads.parts(tiles, self.bytes()) };
-        checked_size("the scratch size in bytes", &[parts, self.wide.scratch_bytes()])?;
-        let ownership =
-            (parts > 1).then(|| self.ownership.get_or_try(|| Ownership::new(&self.spec, step, parts))).transpose()?;
+        checked_size("the scratch size in bytes", &[parts, self.main.scratch_bytes()])?;
+        let ownership = (parts > 1)
+            .then(|| self.ownership.get_or_try(|| Ownership::new(&self.spec, packed, step, parts)))
+            .transpose()?;
 
         let mut workspaces = self.workspaces.lock().pop().unwrap_or_default();
         while workspaces.len() < parts {
             workspaces.push(Mutex::new(Workspace {
-                scratch: HostBuffer::new(self.wide.scratch_bytes())?,
+                scratch: HostBuffer::new(self.main.scratch_bytes())?,
                 scripts: Vec::new(),
                 deferred: Deferred::new(),
                 outcome: Ok(()),
@@ -149,7 +159,7 @@ impl<T: Real> OperatorKernel for Fused<T> {
             let mut outcome = self.threads.split(parts, parts, |part, _| {
                 let (workspace, shared) = (&mut *workspaces[part].lock(), &shared);
                 let tiles = Ownership::run(tiles, [round, rounds], [part, parts]);
-                let span = Span { pipeline: &self.wide, elements: tiles.start * step..packed.min(tiles.end * step) };
+                let span = Span { pipeline: &self.main, elements: tiles.start * step..packed.min(tiles.end * step) };
                 // SAFETY: the requirements are this method's, and the parts' tiles are disjoint.
                 workspace.outcome = unsafe { self.run(span, shared.0, ownership, workspace) };
             });
@@ -160,8 +170,7 @@ impl<T: Real> OperatorKernel for Fused<T> {
             }
             outcome
         });
-        if outcome.is_ok() && packed < elements {
-            let pipeline = self.narrow.get_or_init(|| Self::pipeline(&self.spec, InstructionSet::Scalar, self.simd));
+        if let Some(pipeline) = narrow.filter(|_| outcome.is_ok()) {
             // SAFETY: the requirements are this method's.
             outcome = unsafe {
                 self.run(Span { pipeline, elements: packed..elements }, bindings, None, workspaces[0].get_mut())

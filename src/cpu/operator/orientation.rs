@@ -3,6 +3,8 @@
 use std::ops::Range;
 
 use crate::cpu::simd::{Isa, MAX_LANES, Pack, Real, vectorized};
+use crate::error::Result;
+use crate::host_buffer::reserved;
 use crate::spec::RestrictionSpec;
 
 /// A restriction's orientation, or its transpose, in the order of the packs.
@@ -16,10 +18,11 @@ pub(super) struct Orienting<T> {
 }
 
 impl<T: Real> Orienting<T> {
-    pub(super) fn new<S: Isa>(restriction: &RestrictionSpec, transposed: bool) -> Option<Self> {
-        let (orientation, shape, lanes) = (restriction.orientation()?, restriction.shape(), Pack::<S, T>::LANES);
+    pub(super) fn new<S: Isa>(restriction: &RestrictionSpec, transposed: bool) -> Result<Option<Self>> {
+        let Some(orientation) = restriction.orientation() else { return Ok(None) };
+        let (shape, lanes) = (restriction.shape(), Pack::<S, T>::LANES);
         let (rows, sides) = (orientation.rows(), if orientation.mixes() { 0..3 } else { 1..2 });
-        let mut factors = Vec::with_capacity(shape.elements.next_multiple_of(lanes) * shape.size * sides.len());
+        let mut factors = reserved(shape.elements.next_multiple_of(lanes) * shape.size * sides.len())?;
         for first in (0..shape.elements).step_by(lanes) {
             for (node, side) in (0..shape.size).flat_map(|node| sides.clone().map(move |side| (node, side))) {
                 let other = (node + side).checked_sub(1).filter(|&other| other < shape.size);
@@ -31,7 +34,7 @@ impl<T: Real> Orienting<T> {
             }
         }
         let run = if orientation.mixes() { orient::<S, T, 3> } else { orient::<S, T, 1> };
-        Some(Self { run, factors, size: shape.size, lanes, diagonals: sides.len() })
+        Ok(Some(Self { run, factors, size: shape.size, lanes, diagonals: sides.len() }))
     }
 
     /// # Safety

@@ -5,8 +5,8 @@
 
 use std::ops::Range;
 
-use crate::error::{Result, error};
-use crate::host_buffer::zeroed;
+use crate::error::Result;
+use crate::host_buffer::{reserved, zeroed};
 use crate::spec::share;
 use crate::spec::{IndexSet, OperatorSpec, Port};
 
@@ -32,11 +32,11 @@ unsafe impl<T: Send> Send for Deferred<T> {}
 
 impl Ownership {
     /// Takes as few rounds as keep the waiting terms few: one, unless the elements are in a scattered order.
-    pub(super) fn new(spec: &OperatorSpec, tile_elements: usize, parts: usize) -> Result<Self> {
+    pub(super) fn new(spec: &OperatorSpec, elements: usize, tile_elements: usize, parts: usize) -> Result<Self> {
         let terms: usize = spec.outputs.iter().map(|port| port.restriction.values()).sum();
-        let (tiles, mut rounds) = (spec.elements.div_ceil(tile_elements), 1);
+        let (tiles, mut rounds) = (elements.div_ceil(tile_elements), 1);
         loop {
-            let ownership = Self::in_rounds(spec, tile_elements, parts, rounds)?;
+            let ownership = Self::in_rounds(spec, elements, tile_elements, parts, rounds)?;
             rounds *= 4;
             let is_few = ownership.most_waiting.iter().sum::<usize>() <= FEW_TERMS.max(terms / TERMS_FOR_EACH_WAITING);
             if is_few || rounds * parts > tiles.min(u32::MAX as usize) {
@@ -45,7 +45,13 @@ impl Ownership {
         }
     }
 
-    fn in_rounds(spec: &OperatorSpec, tile_elements: usize, parts: usize, rounds: usize) -> Result<Self> {
+    fn in_rounds(
+        spec: &OperatorSpec,
+        elements: usize,
+        tile_elements: usize,
+        parts: usize,
+        rounds: usize,
+    ) -> Result<Self> {
         let shared = || spec.outputs.iter().enumerate().filter(|(_, port)| !port.is_exclusive);
         let len = |vector| {
             shared().filter(|(_, port)| port.vector == vector).map(|(_, port)| port.restriction.shape().len).max()
@@ -54,7 +60,7 @@ impl Ownership {
         let mut owners: Vec<Vec<u32>> =
             (0..spec.outputs.len()).map(|vector| zeroed(len(vector).unwrap_or(0))).collect::<Result<_>>()?;
         let terms = |port: &Port| IndexSet::new(if port.is_exclusive { 0 } else { port.restriction.values() });
-        let tiles = spec.elements.div_ceil(tile_elements);
+        let tiles = elements.div_ceil(tile_elements);
         let mut ownership = Self {
             rounds,
             most_waiting: vec![0; parts],
@@ -64,7 +70,7 @@ impl Ownership {
         for (round, part) in (0..rounds).flat_map(|round| (0..parts).map(move |part| (round, part))) {
             let (own, before_round) = (Self::run(tiles, [round, rounds], [part, parts]), (round * parts) as u32);
             let (run, mut waiting) = (before_round + part as u32 + 1, 0);
-            for element in own.start * tile_elements..spec.elements.min(own.end * tile_elements) {
+            for element in own.start * tile_elements..elements.min(own.end * tile_elements) {
                 for (output, Port { restriction, vector, .. }) in shared() {
                     let (size, components) = (restriction.shape().size, restriction.shape().components);
                     for (node, component) in (0..size).flat_map(|node| (0..components).map(move |c| (node, c))) {
@@ -103,7 +109,10 @@ impl<T: Copy + std::ops::Add<Output = T>> Deferred<T> {
     /// Empties the list, and makes room for that many terms.
     pub(super) fn prepare(&mut self, terms: usize) -> Result<()> {
         self.0.clear();
-        self.0.try_reserve_exact(terms).map_err(|_| error!(OutOfMemory, "cannot allocate {terms} terms of host memory"))
+        if self.0.capacity() < terms {
+            self.0 = reserved(terms)?;
+        }
+        Ok(())
     }
 
     #[inline(always)]

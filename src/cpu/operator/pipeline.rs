@@ -3,8 +3,6 @@
 //! The function is called on a chunk at a time: the whole tile, or one plane of a large element. A field is
 //! `[chunk][value][pack][point][lane]`. One with no basis is moved just before or after the call, and has one chunk.
 
-use std::ops::Range;
-
 use super::orientation::Orienting;
 use super::product::{Product, Rows};
 use super::script::{Action, Moves, Part, Script};
@@ -12,12 +10,15 @@ use super::series::{Places, Series};
 use crate::cpu::program::{Ends, Program, View};
 use crate::cpu::simd::{Isa, Real};
 use crate::cpu::sweep::Store;
-use crate::host_buffer::CACHE_LINE;
-use crate::spec::schedule::{Abilities, Extents, Schedule};
-use crate::spec::{BasisKind, BasisSpec, InstructionSet, OperatorSpec, Port};
+use crate::error::Result;
+use crate::host_buffer::{CACHE_LINE, collected};
+use crate::spec::schedule::Extents;
+use crate::spec::{BasisKind, BasisSpec, InstructionSet, OperatorSpec, Port, share};
 
 /// The size that a chunk's fields together aim for.
 const CHUNK_BYTES: usize = 32 << 10;
+/// The same for one element, whose planes are too short for a function's SIMD.
+const LONE_CHUNK_BYTES: usize = 256 << 10;
 /// The times to move one pack by offsets and by strides, and for the function to take one, where a contraction's
 /// load or store takes 1.
 const INDEXED_TIME: usize = 8;
@@ -50,7 +51,7 @@ struct Room {
     is_whole: bool,
 }
 
-/// Its scratch holds a program's own, one component's nodes, the fields, and the function's own.
+/// Its scratch holds a program's own, the nodes of a few components, the fields, and the function's own.
 pub(super) struct Pipeline<T> {
     /// For the inputs, then the outputs.
     passages: Vec<Passage<T>>,
@@ -83,14 +84,14 @@ struct Component<'a, T> {
     draft: &'a Draft<'a, T>,
     port: usize,
     component: usize,
+    nodes: *mut T,
 }
 
 impl<T> Component<'_, T> {
     fn view(&self, is_source: bool, stacked: usize, extents: Extents) -> View<T> {
-        let Draft { pipeline, spec, scratch, chunk_len, .. } = *self.draft;
+        let Draft { pipeline, spec, chunk_len, .. } = *self.draft;
         let lanes = pipeline.moves.lanes;
-        let mut view =
-            View::even(scratch.wrapping_add(pipeline.nodes), extents, lanes, lanes * extents.iter().product::<usize>());
+        let mut view = View::even(self.nodes, extents, lanes, lanes * extents.iter().product::<usize>());
         if is_source == (self.port >= spec.inputs.len()) {
             let (field, first) = pipeline.passages[self.port].stack[stacked];
             view.start = self.draft.row(field, first + self.component);
@@ -112,27 +113,32 @@ impl<T> Ends<T> for Component<'_, T> {
     }
 }
 
+/// In how many moves a port's nodes get their components. Those that are neighbours go together, up to a vector.
+fn groups<T>(port: &Port, moves: &Moves<T>) -> usize {
+    let are_neighbours = port.restriction.node_offsets().is_some() && port.restriction.strides().component == 1;
+    port.components().div_ceil(if are_neighbours { moves.width } else { 1 })
+}
+
 impl<T: Real> Pipeline<T> {
-    pub(super) fn new<S: Isa>(spec: &OperatorSpec, simd: InstructionSet) -> Self {
+    pub(super) fn new<S: Isa>(spec: &OperatorSpec, simd: InstructionSet) -> Result<Self> {
         let (function, moves) = (&spec.function, Moves::new::<S>());
         let (lanes, input_fields) = (moves.lanes, function.signature.inputs.len());
         let passage = |(index, port): (usize, &Port)| {
-            let (transposed, abilities) =
-                (index >= spec.inputs.len(), Abilities { in_place: true, ..Abilities::default() });
+            let transposed = index >= spec.inputs.len();
             let task = port.task(transposed);
             let way = |basis: &BasisSpec| match basis.kind() {
-                BasisKind::Tensor => Way::Contractions(Program::new::<S>(&Schedule::new(basis, task, abilities))),
+                BasisKind::Tensor => Way::Contractions(Program::new::<S>(basis, task, simd)),
                 BasisKind::Dense { .. } => Way::Product(Product::new::<S>(basis, task)),
                 BasisKind::Polynomials => Way::Series(Series::new::<S>(basis, task)),
             };
             let renumber = |(field, first)| (field + if transposed { input_fields } else { 0 }, first);
-            Passage {
+            Ok(Passage {
                 way: port.basis.as_deref().map(way),
-                orienting: Orienting::new::<S>(&port.restriction, transposed),
+                orienting: Orienting::new::<S>(&port.restriction, transposed)?,
                 stack: port.stack().into_iter().map(renumber).collect(),
-            }
+            })
         };
-        let passages: Vec<Passage<T>> = spec.ports().enumerate().map(passage).collect();
+        let passages: Vec<Passage<T>> = spec.ports().enumerate().map(passage).collect::<Result<_>>()?;
 
         let scratch_values = function.host.as_ref().map_or(0, |host| host.scratch_values());
         let pack_bytes = spec.points * (function.signature.values() + scratch_values) * lanes * size_of::<T>();
@@ -140,7 +146,9 @@ impl<T: Real> Pipeline<T> {
         let needs_whole_elements = passages.iter().any(|passage| passage.way.is_none() && passage.orienting.is_some());
         let chunks = spec
             .grid()
-            .filter(|&(dim, _)| dim == 3 && pack_bytes > CHUNK_BYTES && !needs_whole_elements)
+            .filter(|&(dim, _)| {
+                dim == 3 && pack_bytes > if lanes > 1 { CHUNK_BYTES } else { LONE_CHUNK_BYTES } && !needs_whole_elements
+            })
             .map_or(1, |(_, q)| q);
         let chunk_points = spec.points / chunks;
         let chunk_len = (packs * chunk_points * lanes).next_multiple_of(function.vector_length);
@@ -156,7 +164,9 @@ impl<T: Real> Pipeline<T> {
             end = start + len;
             start
         };
-        let nodes = take(packs * lanes * spec.basis_shapes().map(|shape| shape.nodes()).max().unwrap_or(0));
+        let gathered = |port: &Port| port.restriction.shape().size * port.components().div_ceil(groups(port, &moves));
+        let nodes =
+            take(packs * lanes * spec.ports().filter(|port| port.basis.is_some()).map(gathered).max().unwrap_or(0));
         // An output's chunk takes the place of an input's chunk before it, which is dead and still in the cache.
         let (mut rooms, mut vacancies): (Vec<Room>, Vec<Room>) = Default::default();
         for (index, field) in function.signature.fields().enumerate() {
@@ -179,10 +189,10 @@ impl<T: Real> Pipeline<T> {
 
         let table = |basis: &BasisSpec| {
             let point = |index: usize| index / chunk_len * chunk_points + index % chunk_len / lanes % chunk_points;
-            (0..chunks * chunk_len).map(|index| T::narrow(basis.weight(point(index)).into())).collect()
+            collected((0..chunks * chunk_len).map(|index| T::narrow(basis.weight(point(index)).into())))
         };
-        let weights = spec.weights.iter().map(|(field, basis)| (*field, table(basis))).collect();
-        Self { passages, rooms, weights, moves, simd, packs, chunks, nodes, function_scratch, end }
+        let weights = spec.weights.iter().map(|(field, basis)| Ok((*field, table(basis)?))).collect::<Result<_>>()?;
+        Ok(Self { passages, rooms, weights, moves, simd, packs, chunks, nodes, function_scratch, end })
     }
 
     pub(super) fn lanes(&self) -> usize {
@@ -225,20 +235,15 @@ impl<T> Draft<'_, T> {
 }
 
 impl<T: Real> Draft<'_, T> {
-    fn transfer(
-        &self,
-        port: usize,
-        component: usize,
-        entries: Range<usize>,
-        packs: *mut T,
-        ahead: usize,
-    ) -> Vec<(Action<T>, usize)> {
-        let orienting = self.pipeline.passages[port].orienting.iter();
+    fn transfer(&self, part: Part<T>) -> Vec<(Action<T>, usize)> {
+        let (&Part { port, packs, room, .. }, each) = (&part, self.packs * part.entries.len());
         let orient =
-            orienting.map(|orienting| (Action::Orient(orienting, packs), self.packs * entries.len() * STRIDED_TIME));
-        let mut actions: Vec<_> = orient.collect();
-        let each = if self.spec.port(port).restriction.node_offsets().is_some() { INDEXED_TIME } else { STRIDED_TIME };
-        let (time, part) = (self.packs * entries.len() * each, Part { port, component, entries, packs, ahead });
+            |orienting, own: usize| (Action::Orient(orienting, packs.wrapping_add(own * room)), each * STRIDED_TIME);
+        let orienting = self.pipeline.passages[port].orienting.iter();
+        let mut actions: Vec<_> =
+            orienting.flat_map(|own| (0..part.components.len()).map(move |index| orient(own, index))).collect();
+        let time = if self.spec.port(port).restriction.node_offsets().is_some() { INDEXED_TIME } else { STRIDED_TIME };
+        let time = time * each * part.components.len();
         match port < self.spec.inputs.len() {
             true => actions.insert(0, (Action::Gather(part), time)),
             false => actions.push((Action::Scatter(part), time)),
@@ -247,26 +252,28 @@ impl<T: Real> Draft<'_, T> {
     }
 
     fn contract(&mut self, port: usize) {
-        let (Some(way), shape) = (&self.pipeline.passages[port].way, self.spec.port(port).restriction.shape()) else {
-            return;
-        };
-        for component in 0..shape.components {
-            let nodes =
-                self.transfer(port, component, 0..shape.size, self.scratch.wrapping_add(self.pipeline.nodes), 0);
-            let mut stages = [nodes, self.basis_actions(way, port, component)];
-            stages.rotate_left(usize::from(port >= self.spec.inputs.len()));
+        let (&Self { pipeline, spec, .. }, shape) = (&*self, self.spec.port(port).restriction.shape());
+        let Some(way) = &pipeline.passages[port].way else { return };
+        let (packs, room) = (self.scratch.wrapping_add(pipeline.nodes), self.packs * pipeline.lanes() * shape.size);
+        let groups = groups(spec.port(port), &pipeline.moves);
+        for components in (0..groups).map(|group| share(shape.components, groups, group)) {
+            let nodes = |component: usize| packs.wrapping_add((component - components.start) * room);
+            let contractions =
+                components.clone().flat_map(|own| self.basis_actions(way, port, own, nodes(own))).collect();
+            let part = Part { port, components, entries: 0..shape.size, packs, room, ahead: self.prefetches.into() };
+            let mut stages = [self.transfer(part), contractions];
+            stages.rotate_left(usize::from(port >= spec.inputs.len()));
             self.actions.extend(stages.into_iter().flatten());
         }
     }
 
-    fn basis_actions(&self, way: &Way<T>, port: usize, component: usize) -> Vec<(Action<T>, usize)> {
-        let Self { pipeline, spec, scratch, packs, .. } = *self;
-        let (nodes, lanes) = (scratch.wrapping_add(pipeline.nodes), pipeline.lanes());
+    fn basis_actions(&self, way: &Way<T>, port: usize, component: usize, nodes: *mut T) -> Vec<(Action<T>, usize)> {
+        let (&Self { pipeline, spec, scratch, packs, .. }, lanes) = (self, self.pipeline.lanes());
         let fields: Vec<*mut T> =
             pipeline.passages[port].stack.iter().map(|&(field, first)| self.row(field, first + component)).collect();
         match way {
             Way::Contractions(program) => {
-                let ends = Component { draft: self, port, component };
+                let ends = Component { draft: self, port, component, nodes };
                 let sweep = |stage| program.sweep(stage, packs, &ends, scratch);
                 program
                     .stages()
@@ -318,15 +325,14 @@ impl<T: Real> Draft<'_, T> {
         let (tiles, later) = (later / self.pipeline.chunks, later % self.pipeline.chunks);
         let ahead = (tiles * self.packs * self.pipeline.lanes() * strides.element + later * points)
             .saturating_sub(chunk * points);
-        for component in 0..runs {
-            let entries = chunk * points..chunk * points + len;
-            self.actions.extend(self.transfer(
-                port,
-                component,
-                entries,
-                self.row(stack[0].0, component),
-                ahead * usize::from(self.prefetches),
-            ));
+        // Prefetches are issued between the actions, so data that is far away takes one for each component.
+        let (room, step) = (self.chunk_len, if self.prefetches { 1 } else { runs });
+        for first in (0..runs).step_by(step) {
+            let (components, entries) = (first..first + step, chunk * points..chunk * points + len);
+            let is_indexed = own.restriction.node_offsets().is_some();
+            let ahead = if is_indexed { 1 } else { ahead } * usize::from(self.prefetches);
+            let part = Part { port, components, entries, packs: self.row(stack[0].0, first), room, ahead };
+            self.actions.extend(self.transfer(part));
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::indexed::{Indexed, IndexedFn, gather, scatter};
+use super::indexed::{Indexed, IndexedFn, transfer};
 use super::orientation::Orienting;
 use super::ownership::Deferred;
 use super::product::Multiplication;
@@ -31,13 +31,15 @@ impl Tile<'_> {
     }
 }
 
-/// Some entries of one component of a port. Where components follow each other in memory, they may run on into the next.
+/// Some entries of some components of a port. Where components follow each other in memory, they may run on into the next.
 pub(super) struct Part<T> {
     pub(super) port: usize,
-    pub(super) component: usize,
+    pub(super) components: Range<usize>,
     pub(super) entries: Range<usize>,
     pub(super) packs: *mut T,
-    /// As [`Staging::ahead`].
+    /// As [`Staging::room`].
+    pub(super) room: usize,
+    /// As [`Staging::ahead`]. With offsets, it only says whether to prefetch.
     pub(super) ahead: usize,
 }
 
@@ -79,6 +81,8 @@ struct Stream {
 #[derive(Clone, Copy)]
 pub(super) struct Moves<T> {
     pub(super) lanes: usize,
+    /// The lanes of one vector.
+    pub(super) width: usize,
     /// Both are indexed by [`GATHER`], [`SCATTER`] and [`SCATTER_ADD`].
     strided: [StageFn<T>; 3],
     indexed: [IndexedFn<T>; 3],
@@ -88,8 +92,9 @@ impl<T: Real> Moves<T> {
     pub(super) fn new<S: Isa>() -> Self {
         Self {
             lanes: Pack::<S, T>::LANES,
+            width: Pack::<S, T>::WIDTH,
             strided: [stage::<S, T, GATHER>, stage::<S, T, SCATTER>, stage::<S, T, SCATTER_ADD>],
-            indexed: [gather::<S, T>, scatter::<S, T, false>, scatter::<S, T, true>],
+            indexed: [transfer::<S, T, GATHER>, transfer::<S, T, SCATTER>, transfer::<S, T, SCATTER_ADD>],
         }
     }
 }
@@ -186,9 +191,9 @@ impl<T: Real> Script<T> {
                 let array = if stream.is_offsets { offsets.cast() } else { values.cast_const() };
                 let piece = array.wrapping_add(stream.first_byte + tile.elements.start * stream.element_bytes);
                 upcoming = piece.wrapping_add(lines.start * CACHE_LINE)..piece.wrapping_add(lines.end * CACHE_LINE);
-            }
-            if !matches!(action, Action::Contract(..) | Action::Multiply(_)) && !action.is_indexed(spec) {
-                (0..lines.len()).for_each(|line| prefetch(upcoming.start.wrapping_add(line * CACHE_LINE)));
+                if !matches!(action, Action::Contract(..) | Action::Multiply(_)) && !action.is_indexed(spec) {
+                    (0..lines.len()).for_each(|line| prefetch(upcoming.start.wrapping_add(line * CACHE_LINE)));
+                }
             }
             // SAFETY: the pipeline gave each action its room in the scratch, and the caller promises the rest.
             unsafe {
@@ -230,18 +235,11 @@ impl<T: Real> Script<T> {
     /// # Safety
     /// The part exists, and its packs have room for it.
     unsafe fn gather(&self, tile: &Tile, part: &Part<T>, upcoming: Range<*const u8>) {
-        let (lanes, elements, entries) = (self.moves.lanes, tile.elements.len(), part.entries.len());
         // SAFETY: the caller's promise.
         unsafe {
             match tile.spec.port(part.port).restriction.node_offsets() {
                 Some(_) => self.moves.indexed[usize::from(GATHER)](&part.indexed(tile, upcoming)),
                 None => self.moves.strided[usize::from(GATHER)](&part.staging(tile)),
-            }
-            // Spare lanes repeat an element, on which the function cannot fail.
-            let used = elements & (lanes - 1);
-            if used > 0 {
-                let last = std::slice::from_raw_parts_mut(part.packs.add((elements - used) * entries), lanes * entries);
-                last.chunks_mut(lanes).for_each(|pack| (used..lanes).for_each(|lane| pack[lane] = pack[0]));
             }
         }
     }
@@ -254,9 +252,8 @@ impl<T: Real> Script<T> {
         // SAFETY: the caller's promise.
         unsafe {
             match tile.waiting.filter(|_| !port.is_exclusive).map(|all| &all[part.port - tile.spec.inputs.len()]) {
-                Some(waiting) => part.indexed(tile, upcoming).visit(self.moves.lanes, |index, slot, node| {
-                    let target = tile.array::<T>(part.port).add(index);
-                    match waiting.contains(node * port.components() + part.component) {
+                Some(waiting) => part.indexed(tile, upcoming).visit(self.moves.lanes, false, |target, slot, term| {
+                    match waiting.contains(term) {
                         true => deferred.push(target, *slot),
                         false => *target = *target + *slot,
                     }
@@ -280,11 +277,17 @@ impl<T> Part<T> {
     fn staging(&self, tile: &Tile) -> Staging<T> {
         let (restriction, array) = (&tile.spec.port(self.port).restriction, tile.array::<T>(self.port));
         Staging {
-            array: array.wrapping_add(restriction.index(tile.elements.start, self.component, self.entries.start)),
+            array: array.wrapping_add(restriction.index(
+                tile.elements.start,
+                self.components.start,
+                self.entries.start,
+            )),
             strides: restriction.strides(),
             elements: tile.elements.len(),
             entries: self.entries.len(),
+            components: self.components.len(),
             packs: self.packs,
+            room: self.room,
             ahead: if tile.column == 0 { self.ahead } else { 0 },
         }
     }
@@ -294,10 +297,12 @@ impl<T> Part<T> {
         Indexed {
             restriction: &port.restriction,
             array,
-            component: self.component,
+            components: self.components.clone(),
             elements: tile.elements.clone(),
             entries: self.entries.clone(),
             packs: self.packs,
+            room: self.room,
+            is_far: self.ahead > 0,
             upcoming,
         }
     }
