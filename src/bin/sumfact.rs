@@ -52,6 +52,9 @@ fn cache(out: &mut impl Write, action: Option<CacheAction>) -> Result<(), Box<dy
     }
     let (usage, megabytes) = (cache.usage()?, |bytes: u64| bytes as f64 / f64::from(1 << 20));
     writeln!(out, "folder: {}\nkernels: {}", cache.folder().display(), usage.entries)?;
+    if cache.is_exposed() {
+        writeln!(out, "not used: another user owns the folder or can write to it")?;
+    }
     Ok(writeln!(out, "size: {:.1} of {:.0} MiB", megabytes(usage.bytes), megabytes(cache.max_bytes()))?)
 }
 

@@ -88,6 +88,11 @@ impl KernelCache {
         self.max_bytes
     }
 
+    /// Whether another user owns the folder or can write to it. It is then neither read nor written.
+    pub fn is_exposed(&self) -> bool {
+        fs::metadata(&self.folder).is_ok_and(|folder| !is_private(&folder))
+    }
+
     /// Counts the entries.
     pub fn usage(&self) -> Result<CacheUsage> {
         let files = self.files().map_err(|cause| self.failure("read", &cause))?;
@@ -101,7 +106,10 @@ impl KernelCache {
     }
 
     pub(super) fn load(&self, key: &Key) -> Option<Vec<u8>> {
-        let mut file = File::open(self.path(key)).ok().filter(|_| self.max_bytes > 0)?;
+        if self.max_bytes == 0 || self.is_exposed() {
+            return None;
+        }
+        let mut file = File::open(self.path(key)).ok()?;
         let mut contents = Vec::new();
         let trusted = file.metadata().is_ok_and(|entry| is_private(&entry) && entry.len() <= self.max_bytes);
         let image = (trusted && file.read_to_end(&mut contents).is_ok())
@@ -127,6 +135,9 @@ impl KernelCache {
 
     fn write(&self, key: &Key, image: &[u8]) -> io::Result<()> {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
+        if self.is_exposed() {
+            return Err(io::Error::other("it is not private to this user"));
+        }
         let mut file = tempfile::Builder::new().suffix(UNFINISHED_SUFFIX).tempfile_in(&self.folder)?;
         file.write_all(&key.checksum(image))?;
         file.write_all(image)?;
