@@ -34,3 +34,20 @@ fn the_header_declares_only_sumfact_names() {
         );
     }
 }
+
+#[test]
+fn every_function_value_and_struct_is_pinned() {
+    let pins: Vec<&str> = include_str!("c/abi_pins.c").split(|letter: char| !is_in_name(letter)).collect();
+    let code = include_str!("../include/sumfact.h").lines().filter(|line| !line.trim_start().starts_with("//"));
+    for name in code.flat_map(|line| line.split(|letter: char| !is_in_name(letter))) {
+        let is_pinned = pins.contains(&name) || name.strip_prefix("sumfact_").is_some_and(|rest| pins.contains(&rest));
+        assert!(
+            is_pinned || name == "SUMFACT_H" || !name.to_lowercase().starts_with("sumfact_"),
+            "add {name} to abi_pins.c"
+        );
+    }
+}
+
+fn is_in_name(letter: char) -> bool {
+    letter.is_ascii_alphanumeric() || letter == '_'
+}

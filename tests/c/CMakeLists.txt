@@ -1,6 +1,6 @@
 # The tests of the C ABI and of the libCEED plugin. CMAKE_PREFIX_PATH names the libCEED to test in.
 cmake_minimum_required(VERSION 3.18)
-project(sumfact_c_tests C CXX)
+project(sumfact_c_tests C)
 enable_testing()
 
 get_filename_component(root ../.. ABSOLUTE)
@@ -12,28 +12,25 @@ find_package(Threads REQUIRED)
 
 set(CMAKE_C_STANDARD 99)
 set(CMAKE_C_EXTENSIONS OFF)
-set(CMAKE_CXX_STANDARD 11)
 add_compile_options(-Wall -Wextra -pedantic -Werror -Wno-unused-function)
 include_directories(${root}/include)
 include_directories(SYSTEM ${CEED_INCLUDE})
 link_libraries(m ${CMAKE_DL_LIBS} Threads::Threads)
 
-set(abi_programs abi abi_operators abi_elements abi_algebra abi_fft abi_projection)
+set(abi_programs abi abi_operators abi_elements abi_algebra abi_fft abi_projection abi_model abi_reopen)
 set(ceed_programs ceed ceed_bases ceed_operators ceed_assembly ceed_hosts)
-foreach(program ${abi_programs} ${ceed_programs})
+foreach(program abi_pins ${abi_programs} ${ceed_programs})
   add_executable(${program} ${program}.c)
 endforeach()
 foreach(example dlopen poisson ceed_volume)
   add_executable(${example} ${root}/examples/${example}.c)
 endforeach()
-add_executable(header header.cpp)
 target_compile_definitions(poisson PRIVATE SIDE=3)
 foreach(program ${ceed_programs} ceed_volume)
   target_link_libraries(${program} ${CEED_LIBRARY})
 endforeach()
-target_link_libraries(header ${SUMFACT_LIBRARY})
 
-add_test(NAME header_as_cxx COMMAND header)
+add_test(NAME the_abi_is_version_1 COMMAND abi_pins ${SUMFACT_LIBRARY})
 add_test(NAME only_sumfact_is_exported COMMAND ${CMAKE_NM} -D --defined-only --format=just-symbols ${SUMFACT_LIBRARY})
 set_tests_properties(only_sumfact_is_exported PROPERTIES PASS_REGULAR_EXPRESSION "^(sumfact_[a-z_0-9]+\n)+$")
 
@@ -71,6 +68,14 @@ if(HIP_STAND_IN)
   set_tests_properties(hip_stand_in.the_rank_picks_the_device hip_stand_in.ceed_keeps_the_current_device PROPERTIES
     ENVIRONMENT "${HIP_STAND_IN};SUMFACT_LOG=info;OMPI_COMM_WORLD_LOCAL_RANK=4" PASS_REGULAR_EXPRESSION "opened hip[^\n]*gfx1100")
   set_tests_properties(hip_stand_in.ceed_keeps_the_current_device PROPERTIES PASS_REGULAR_EXPRESSION "opened hip[^\n]*gfx90a")
+endif()
+
+option(WITH_VALGRIND "Run the random calls under valgrind too" ON)
+if(WITH_VALGRIND)
+  find_program(VALGRIND valgrind REQUIRED)
+  add_test(NAME cpu.abi_model_under_valgrind COMMAND ${VALGRIND} --quiet --error-exitcode=1 --leak-check=full
+    --show-leak-kinds=definite,indirect --errors-for-leak-kinds=definite,indirect
+    $<TARGET_FILE:abi_model> ${SUMFACT_LIBRARY} cpu 30000 2)
 endif()
 
 add_test(NAME cpu.log_names_the_path COMMAND dlopen ${SUMFACT_LIBRARY} cpu)
