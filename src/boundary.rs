@@ -1,43 +1,15 @@
-//! What every call from C needs: a guard against panics, and checks of raw arguments.
+//! Checks of the raw arguments of calls from C.
 
-use std::cell::Cell;
 use std::ffi::{CStr, CString, OsStr, c_char};
 use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
-use std::panic::{AssertUnwindSafe, catch_unwind, set_hook, take_hook};
 use std::path::PathBuf;
-use std::sync::Once;
 
 use crate::error::{Result, checked_size, ensure, error};
 use crate::{
     Access, Family, FftKind, FieldMode, Layout, Memory, Norm, Order, Ownership, Quadrature, ScalarType, Transpose,
     Triangle,
 };
-
-thread_local! {
-    static IS_GUARDED: Cell<bool> = const { Cell::new(false) };
-}
-
-/// Runs the body, turning a panic into an error that keeps its message.
-pub(crate) fn guard<T>(body: impl FnOnce() -> Result<T>) -> Result<T> {
-    static QUIET: Once = Once::new();
-    QUIET.call_once(|| {
-        // A guest does not print. A Rust host's own panics still reach its hook.
-        let hook = take_hook();
-        set_hook(Box::new(move |panic| {
-            if !IS_GUARDED.get() {
-                hook(panic);
-            }
-        }));
-    });
-    let was_guarded = IS_GUARDED.replace(true);
-    let result = catch_unwind(AssertUnwindSafe(body));
-    IS_GUARDED.set(was_guarded);
-    result.unwrap_or_else(|panic| {
-        let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        Err(error!(Internal, "a defect in sumfact: {}", message.unwrap_or("a panic with no message")))
-    })
-}
 
 /// Text for C, which cannot hold a NUL.
 pub(crate) fn c_text(text: impl ToString) -> CString {
@@ -150,18 +122,4 @@ pub(crate) unsafe fn choice<T: Numbered>(argument: MaybeUninit<T>, name: &str) -
     const { assert!(size_of::<T>() == size_of::<i32>()) };
     // SAFETY: the sizes are equal, and the caller promises an integer.
     T::checked(unsafe { argument.as_ptr().cast::<i32>().read() }, name)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::ErrorKind;
-
-    #[test]
-    fn a_panic_becomes_an_error_with_its_message() {
-        let error = guard::<()>(|| panic!("index {} is out of range", std::hint::black_box(3))).unwrap_err();
-        assert_eq!(error.kind(), ErrorKind::Internal);
-        assert!(error.to_string().ends_with("index 3 is out of range"), "{error}");
-        assert!(!IS_GUARDED.get());
-    }
 }

@@ -30,6 +30,7 @@ mod error;
 mod fft;
 mod function;
 pub mod gpu;
+mod guard;
 mod host_buffer;
 mod library;
 mod log;

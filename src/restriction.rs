@@ -5,8 +5,8 @@ use std::ptr::null;
 use std::sync::{Arc, OnceLock};
 
 use crate::context::Context;
-use crate::error::{Result, ensure, error};
-use crate::host_buffer::zeroed;
+use crate::error::{Result, ensure};
+use crate::host_buffer::{reserved, zeroed};
 use crate::log::log;
 use crate::once::OnceTry;
 use crate::scalar::ScalarType;
@@ -83,7 +83,7 @@ impl Restriction {
 
     /// The restriction of [`RestrictionSpec::unoriented`], which shares the offsets.
     pub fn unoriented(&self) -> Result<Self> {
-        self.reoriented(RestrictionSpec::unoriented)
+        self.reoriented(|spec| Ok(spec.unoriented()))
     }
 
     /// The listed elements, in that order. For a passive input, whose indices nothing asks for, a range stays strided.
@@ -106,11 +106,11 @@ impl Restriction {
         array.wrapping_add(self.0.start * scalar.size())
     }
 
-    fn reoriented(&self, change: fn(&RestrictionSpec) -> RestrictionSpec) -> Result<Self> {
+    fn reoriented(&self, change: fn(&RestrictionSpec) -> Result<RestrictionSpec>) -> Result<Self> {
         let Shared { offsets, transpose, spec, context, start, orientation: Some(_) } = &*self.0 else {
             return Ok(self.clone());
         };
-        Self::new(context, change(spec), *start, offsets.clone(), transpose.clone())
+        Self::new(context, change(spec)?, *start, offsets.clone(), transpose.clone())
     }
 
     fn new(
@@ -149,6 +149,9 @@ impl Restriction {
 
     /// Writes how many times the elements use each entry of a node vector.
     pub fn multiplicity(&self, nodes: &Vector) -> Result<()> {
+        if !self.spec().is_injective() {
+            self.transpose()?;
+        }
         let ones = self.context().vector(nodes.scalar(), self.spec().values())?;
         ones.fill(1.0)?;
         self.unoriented()?.scatter(Layout::ComponentMajor, &ones, nodes)
@@ -222,22 +225,26 @@ impl Transpose {
     fn new(context: &Context, spec: &RestrictionSpec) -> Result<Self> {
         let RestrictionShape { elements, size, components, len } = spec.shape();
         let offsets = || (0..elements).flat_map(|element| (0..size).map(move |node| spec.index(element, 0, node)));
-        let bound = offsets().max().map_or(0, |last| last + 1);
-        if u32::try_from(bound.max(elements * size)).is_err() {
-            return Err(error!(
+        let check = |count: usize| {
+            ensure!(
+                u32::try_from(count).is_ok(),
                 SizeOverflow,
                 "a strided restriction that repeats entries is transposed only below 2³² of them"
-            ));
-        }
+            );
+            Ok(count)
+        };
+        let count = check(elements * size)?;
+        let (mut places, bound) = (zeroed::<u32>(count)?, check(offsets().max().map_or(0, |last| last + 1))?);
         let mut cursors = zeroed::<u32>(bound)?;
         offsets().for_each(|offset| cursors[offset] += 1);
-        let (mut nodes, mut starts) = (Vec::new(), vec![0u32]);
+        let used = cursors.iter().filter(|&&uses| uses > 0).count();
+        let (mut nodes, mut starts) = (reserved(used)?, reserved(used + 1)?);
+        starts.push(0u32);
         for (node, cursor) in cursors.iter_mut().enumerate().filter(|(_, uses)| **uses > 0) {
             let start = starts[nodes.len()];
             starts.push(start + std::mem::replace(cursor, start));
             nodes.push(node as u32);
         }
-        let mut places = zeroed::<u32>(elements * size)?;
         for (place, offset) in offsets().enumerate() {
             places[cursors[offset] as usize] = place as u32;
             cursors[offset] += 1;

@@ -11,6 +11,7 @@ use super::call::Call;
 use super::placement::Placement;
 use crate::context::Context;
 use crate::error::{Result, ensure, error};
+use crate::host_buffer::{collected, reserved};
 use crate::scalar::{Scalar, ScalarType};
 use crate::spec::overlap::{Footprint, Listed};
 use crate::spec::{Axis, Memory};
@@ -47,7 +48,7 @@ impl Context {
         for (placement, list) in placements.iter().zip(offsets) {
             placement.end(list.iter().copied().max().unwrap_or(0), Axis::UNIT)?;
         }
-        let lists = offsets.map(|list| list.iter().map(|offset| offset.wrapping_mul(scalar.size())).collect());
+        let lists = offsets.map(|list| collected(list.iter().map(|offset| offset.wrapping_mul(scalar.size()))));
         GemmBatch::new(self, scalar, placements, lists, false)
     }
 
@@ -78,7 +79,7 @@ impl Context {
                 );
             }
         }
-        let lists = pointers.map(|list| list.iter().map(|pointer| pointer.expose_provenance()).collect());
+        let lists = pointers.map(|list| collected(list.iter().map(|pointer| pointer.expose_provenance())));
         let batch = GemmBatch::new(self, T::TYPE, placements, lists, true)?;
         (0..2).try_for_each(|input| batch.check_apart(input, [0, 0])).map(|()| batch)
     }
@@ -89,12 +90,15 @@ impl GemmBatch {
         context: &Context,
         scalar: ScalarType,
         placements: [Placement; 3],
-        lists: [Vec<usize>; 3],
+        [a, b, c]: [Result<Vec<usize>>; 3],
         has_addresses: bool,
     ) -> Result<Self> {
+        let lists = [a?, b?, c?];
         let counts = lists.each_ref().map(Vec::len);
         ensure!(counts == [counts[2]; 3], Length, "A, B and C are listed {counts:?} times; expected one count");
-        let table = context.buffer_from(&lists.concat())?;
+        let mut joined = reserved::<usize>(3 * counts[0])?;
+        joined.extend(lists.iter().flatten());
+        let table = context.buffer_from(&joined)?;
         table.constant::<usize>(context.memory())?;
         let spans = [0, 1, 2].map(|index| {
             let bytes = placements[index].end(0, Axis::UNIT).expect("it was checked") * scalar.size();

@@ -24,8 +24,9 @@ mod vector;
 use std::cell::RefCell;
 use std::ffi::{CString, c_char};
 
-use crate::boundary::{c_text, guard};
+use crate::boundary::c_text;
 use crate::error::Result;
+use crate::guard::guard;
 
 /// SUMFACT_SUCCESS, or a sumfact_error.
 pub type sumfact_status = i32;

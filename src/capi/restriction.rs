@@ -9,6 +9,7 @@ use super::vector::sumfact_vector;
 use super::{call, sumfact_status};
 use crate::boundary::{array, choice, result_slot};
 use crate::error::{Result, error};
+use crate::host_buffer::{collected, copied};
 use crate::{Layout, Restriction, RestrictionShape, RestrictionSpec};
 
 /// Maps a node vector to the values of each element.
@@ -47,7 +48,11 @@ pub unsafe extern "C" fn sumfact_restriction_create(
     // SAFETY: see the module. The sizes are validated before the array is touched.
     unsafe {
         create(context, restriction, || {
-            RestrictionSpec::offsets(shape, component_stride, array(offsets, shape.offset_count()?, "offsets")?)
+            RestrictionSpec::offsets(
+                shape,
+                component_stride,
+                copied(array(offsets, shape.offset_count()?, "offsets")?)?,
+            )
         })
     }
 }
@@ -95,8 +100,8 @@ pub unsafe extern "C" fn sumfact_restriction_create_oriented(
     // SAFETY: see the module.
     unsafe {
         derive(base, result, |base| {
-            let flips: Vec<bool> =
-                array(flips, base.spec().shape().offset_count()?, "flips")?.iter().map(|&flip| flip != 0).collect();
+            let flips =
+                collected(array(flips, base.spec().shape().offset_count()?, "flips")?.iter().map(|&flip| flip != 0))?;
             base.context().restriction(RestrictionSpec::clone(base.spec()).oriented(&flips)?)
         })
     }

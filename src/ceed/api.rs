@@ -6,8 +6,9 @@ use std::ptr::null_mut;
 use std::sync::OnceLock;
 
 use crate::CFunctionPointer;
-use crate::boundary::{c_text, guard, path};
+use crate::boundary::{c_text, path};
 use crate::error::{Error, ErrorKind, Result, ensure, error};
+use crate::guard::guard;
 use crate::library::Library;
 
 macro_rules! handles {

@@ -19,8 +19,9 @@ use std::ffi::{CStr, c_char, c_int};
 use parking_lot::Mutex;
 
 use self::api::{Ceed, Init, Object, api, check, query};
-use crate::boundary::{guard, text};
+use crate::boundary::text;
 use crate::error::Result;
+use crate::guard::guard;
 use crate::library::Library;
 use crate::log::log;
 use crate::{BackendKind, Context, Family, Layout, Memory, Resource, Scalar, Stream};

@@ -13,6 +13,7 @@ use super::operand::{with_host_array, with_operand};
 use super::vector::memory;
 use crate::boundary::Numbered;
 use crate::error::{Result, ensure, error};
+use crate::host_buffer::{collected, zeroed};
 use crate::once::OnceTry;
 use crate::{Access, Buffer, Layout, Ownership, Points, Restriction, RestrictionShape, RestrictionSpec, Scalar};
 
@@ -57,7 +58,7 @@ impl Adapted {
         let Kind::AtPoints(starts) = &self.kind else {
             return Err(error!(InvalidArgument, "the points' restriction is not at points"));
         };
-        Points::new(&starts.windows(2).map(|pair| pair[1] - pair[0]).collect::<Vec<_>>())
+        Points::new(&collected(starts.windows(2).map(|pair| pair[1] - pair[0]))?)
     }
 
     /// libCEED's elements or blocks.
@@ -100,7 +101,7 @@ impl Adapted {
     }
 
     fn flatten(&self, own: &Restriction) -> Result<Restriction> {
-        let (spec, mut indices) = (own.spec(), vec![0; own.spec().values()]);
+        let (spec, mut indices) = (own.spec(), zeroed(own.spec().values())?);
         self.terms(spec, 0..self.blocks(spec), false, |place, index, _| indices[place] = index);
         let shape = RestrictionShape { elements: indices.len(), size: 1, components: 1, ..spec.shape() };
         own.context().restriction(RestrictionSpec::from_fn(shape, 0, |place, _| indices[place])?)
@@ -132,15 +133,13 @@ pub(super) unsafe fn native(handle: CeedElemRestriction) -> Result<Restriction> 
 }
 
 /// The entries of a blocked array, `[block][entry][element]`, as `[element][entry]`.
-fn unblocked<V: Copy>(values: Vec<V>, elements: usize, block: usize) -> Vec<V> {
+fn unblocked<V: Copy>(values: Vec<V>, elements: usize, block: usize) -> Result<Vec<V>> {
     if block == 1 {
-        return values;
+        return Ok(values);
     }
     let each = values.len() / elements.next_multiple_of(block).max(1);
-    (0..elements)
-        .flat_map(|element| (0..each).map(move |entry| (element / block * each + entry) * block + element % block))
-        .map(|index| values[index])
-        .collect()
+    let place = |element: usize, entry: usize| (element / block * each + entry) * block + element % block;
+    collected((0..elements * each).map(|index| values[place(index / each, index % each)]))
 }
 
 /// The restriction with an element for each point, and where each of libCEED's elements starts among them.
@@ -155,7 +154,7 @@ fn at_points(list: &[u32], shape: RestrictionShape) -> Result<(RestrictionSpec, 
         shape.elements,
         list.len()
     );
-    let starts: Vec<usize> = bounds.iter().map(|&bound| bound as usize - first).collect();
+    let starts = collected(bounds.iter().map(|&bound| bound as usize - first))?;
     let own = RestrictionShape { elements: starts[shape.elements], size: 1, ..shape };
     Ok((
         RestrictionSpec::from_fn(own, 1, |point, _| list[first + point] as usize * shape.components)?,
@@ -226,15 +225,16 @@ pub(super) unsafe extern "C" fn create<T: Scalar>(
                 count(offsets[index].cast_signed() as isize, &format!("offsets[{index}]"))?;
             }
             let mut orientations = |array: *mut u8, each: usize| -> Result<Vec<i8>> {
-                Ok(unblocked(arrays[1].insert(receive(array, each * nodes, true)?).to_vec()?, elements, block))
+                unblocked(arrays[1].insert(receive(array, each * nodes, true)?).to_vec()?, elements, block)
             };
             let stride =
                 if components > 1 && kind != AT_POINTS { get(api.restriction_stride, "comp_stride")? } else { 0 };
-            let plain = |offsets| RestrictionSpec::offsets(shape, stride, unblocked(offsets, elements, block));
+            let plain = |offsets| RestrictionSpec::offsets(shape, stride, unblocked(offsets, elements, block)?);
             match kind {
                 AT_POINTS => at_points(&offsets, shape).map(|(spec, kind)| (own_kind = kind, spec).1)?,
-                ORIENTED => plain(offsets)?
-                    .oriented(&orientations(flips, 1)?.iter().map(|&flip| flip != 0).collect::<Vec<_>>())?,
+                ORIENTED => {
+                    plain(offsets)?.oriented(&collected(orientations(flips, 1)?.iter().map(|&flip| flip != 0))?)?
+                }
                 CURL_ORIENTED => plain(offsets)?.curl_oriented(&orientations(rows, 3)?)?,
                 _ => plain(offsets)?,
             }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use super::physics::{Number, Physics, Point, arithmetic, with_math_functions};
 use crate::cpu::simd::{Isa, Real, vectorized, with_isa};
-use crate::error::Result;
+use crate::error::{Result, error};
 use crate::scalar::ScalarType;
 use crate::spec::{Call, Field, HostFunction, Signature};
 
@@ -146,10 +146,18 @@ struct Vectorised<P, T, const N: usize> {
 
 impl<P: Physics, T: Real, const N: usize> HostFunction for Vectorised<P, T, N> {
     unsafe fn call(&self, call: &Call) -> Result<()> {
+        let context = call.context.cast::<T>();
         let parameters = match self.parameters {
             0 => &[],
+            _ if !context.is_aligned() => {
+                return Err(error!(
+                    InvalidArgument,
+                    "the context is {context:p}; expected {}-byte alignment",
+                    align_of::<T>()
+                ));
+            }
             // SAFETY: the context was checked to hold this many, and no one writes it during the call.
-            count => unsafe { crate::boundary::array(call.context.cast::<T>(), count, "the context")? },
+            count => unsafe { std::slice::from_raw_parts(context, count) },
         };
         // Arguments that are references tell the compiler that the outputs do not alias these tables.
         #[inline(always)]

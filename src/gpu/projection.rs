@@ -144,10 +144,9 @@ impl<D: Driver> Planner<'_, D> {
         let is_large = self.device.max_shared_bytes >= 96 << 10;
         let tiles = tiles.div_ceil(tiles.div_ceil(if is_large { 8 } else { 4 }));
         let crew_columns = if tiles > if is_large { 5 } else { 2 } { 2 } else { 1 };
-        let (wide, tall) =
-            (tiles.div_ceil(crew_columns), if rows > 16 && crew_columns > 1 { 2 } else { 1 });
+        let (wide, tall) = (tiles.div_ceil(crew_columns), if rows > 16 && crew_columns > 1 { 2 } else { 1 });
         let most_crews = if is_large && crew_columns == 1 { 8 } else { 4 / crew_columns };
-let crew_rows = most_crews.min(rows.div_ceil(16 * tall).next_power_of_two());
+        let crew_rows = most_crews.min(rows.div_ceil(16 * tall).next_power_of_two());
         let (height, width, threads, depth) =
             (16 * tall * crew_rows, 8 * wide * crew_columns, 32 * crew_rows * crew_columns, DEPTH);
         let pitches = [height, width].map(|side| side.next_multiple_of(128 / size) + 32 / size);
@@ -161,8 +160,7 @@ let crew_rows = most_crews.min(rows.div_ceil(16 * tall).next_power_of_two());
         // Blocks run in waves, and each part pays for its sums as for this many steps.
         let (each, steps) = (rows.div_ceil(height) * momenta.len().div_ceil(width), (sites * lanes).div_ceil(depth));
         let resident = ((64 << 10) / registers / threads).min(self.device.max_shared_bytes / shared_bytes).max(1);
-        let (wave, overhead) =
-            (resident * self.device.multiprocessors, 2 + width.min(32) * 2 / depth);
+        let (wave, overhead) = (resident * self.device.multiprocessors, 2 + width.min(32) * 2 / depth);
         let time = |&parts: &usize| (each * parts).div_ceil(wave) * (steps.div_ceil(parts) + overhead);
         let parts = (1..=most_parts.min(steps).min(wave)).min_by_key(time).expect("one part fits");
         let run = if lanes > 1 {
@@ -215,8 +213,7 @@ let crew_rows = most_crews.min(rows.div_ceil(16 * tall).next_power_of_two());
         let (units, outputs) = (numbers.len() / 3, times * columns * numbers.len() / 3);
         numbers.extend(finish.momenta.iter().map(|&[number, _]| number));
         // Enough threads to fill the device, each with a few loads.
-        let wanted =
-            (512 * self.device.multiprocessors).div_ceil(outputs).min(finish.parts.div_ceil(8));
+        let wanted = (512 * self.device.multiprocessors).div_ceil(outputs).min(finish.parts.div_ceil(8));
         let team = wanted.next_power_of_two().min(FINISH_THREADS / 4);
         Ok(Stage {
             name: "project_finish",

@@ -133,7 +133,7 @@ impl Assembly {
         let values =
             |group: &Group| group.restriction.spec().shape().size * group.restriction.spec().shape().components;
         let longest = sides[0].iter().map(values).max().unwrap_or(0);
-        let unit = context.vector_of_reals(scalar, (0..=2 * longest).map(|index| f64::from(index == longest)))?;
+        let unit = context.vector_of_reals(scalar, (0..2 * longest + 1).map(|index| f64::from(index == longest)))?;
         let zero = Arc::new(context.vector(scalar, 1)?);
         zero.fill(0.0)?;
         let sources = sides[0].iter().filter(|group| values(group) > 0 && !sides[1].is_empty());

@@ -241,7 +241,7 @@ fn at_points(function: &Function, mut operands: Vec<Operand>, points: &Points, c
         };
         adapt().map_err(|cause| cause.about(&format!("field {name:?}")))?;
     }
-    let batches = Arc::new(Batches::new(points));
+    let batches = Arc::new(Batches::new(points)?);
     operands.insert(inputs, batches.counts(&function.context, function.spec.scalar)?);
     let signature = signature.input("counts", 1, FieldMode::None);
     let domain = Domain { elements: points.elements(), points: batches.size, may_fuse: true, batches: Some(batches) };

@@ -9,7 +9,8 @@ use parking_lot::Mutex;
 
 use super::Operand;
 use crate::context::Context;
-use crate::error::{Result, checked_size, ensure, error};
+use crate::error::{Result, checked_size, ensure};
+use crate::host_buffer::{collected, copied, reserved};
 use crate::restriction::Restriction;
 use crate::scalar::ScalarType;
 use crate::spec::{RestrictionShape, RestrictionSpec};
@@ -32,7 +33,7 @@ impl Points {
     /// Any element may have none.
     pub fn new(counts: &[usize]) -> Result<Self> {
         let slots = counts.iter().fold(0usize, |sum, &count| sum.saturating_add(count));
-        Self { counts: Arc::new(counts.to_vec()), pitch: None, slots, is_interlaced: false }.checked()
+        Self { counts: Arc::new(copied(counts)?), pitch: None, slots, is_interlaced: false }.checked()
     }
 
     /// The same points, with that many slots for every element. An element's points take its first slots.
@@ -118,39 +119,39 @@ pub(super) struct Batches {
 }
 
 impl Batches {
-    pub(super) fn new(points: &Points) -> Self {
+    pub(super) fn new(points: &Points) -> Result<Self> {
         let cost =
             |size: &usize| points.counts.iter().map(|count| count.div_ceil(*size) * (size + BATCH_COST)).sum::<usize>();
         let size = BATCH_SIZES.into_iter().min_by_key(cost).expect("there are sizes");
-        let (mut list, mut slot) = (Vec::new(), 0);
+        let (mut list, mut slot) = (reserved(points.counts.iter().map(|count| count.div_ceil(size)).sum())?, 0);
         for (element, &count) in points.counts.iter().enumerate() {
             let batch = |first: usize| Batch { element, first: [first, slot + first], count: size.min(count - first) };
             list.extend((0..count).step_by(size).map(batch));
             slot += points.pitch.unwrap_or(count);
         }
         let reach_everything = !points.counts.contains(&0) && points.counts.iter().sum::<usize>() == points.slots;
-        Self { points: points.clone(), size, list, subset: None, reach_everything, restrictions: Mutex::default() }
+        Ok(Self { points: points.clone(), size, list, subset: None, reach_everything, restrictions: Mutex::default() })
     }
 
     /// The batches of some elements alone.
-    pub(super) fn of_elements(&self, elements: &[usize]) -> Self {
-        let elements: Vec<usize> =
-            elements.iter().map(|&own| self.subset.as_ref().map_or(own, |all| all[own])).collect();
+    pub(super) fn of_elements(&self, elements: &[usize]) -> Result<Self> {
+        let elements = collected(elements.iter().map(|&own| self.subset.as_ref().map_or(own, |all| all[own])))?;
         let own = |&element: &usize| {
             let first = self.list.partition_point(|batch| batch.element < element);
             self.list[first..].iter().take_while(move |batch| batch.element == element).cloned()
         };
-        let mut list: Vec<Batch> = elements.iter().flat_map(own).collect();
-        list.sort_by_key(|batch| batch.element);
+        let mut list: Vec<Batch> = reserved(elements.iter().flat_map(own).count())?;
+        list.extend(elements.iter().flat_map(own));
+        list.sort_unstable_by_key(|batch| (batch.element, batch.first));
         let reach_everything = self.reach_everything && list.len() == self.len();
-        Self {
+        Ok(Self {
             points: self.points.clone(),
             size: self.size,
             list,
             subset: Some(elements),
             reach_everything,
             restrictions: Mutex::default(),
-        }
+        })
     }
 
     pub(super) fn len(&self) -> usize {
@@ -178,9 +179,9 @@ impl Batches {
         } else if self.list.iter().map(|batch| batch.element).eq(0..self.points.elements()) {
             return Ok(own.clone());
         } else {
-            spec.select(&self.list.iter().map(|batch| batch.element).collect::<Vec<_>>())
+            spec.select(&collected(self.list.iter().map(|batch| batch.element))?)
         };
-        let batched = batched.map_err(|cause| error!(SizeOverflow, "an operator at points is too large: {cause}"))?;
+        let batched = batched.map_err(|cause| cause.about("an operator at points is too large"))?;
         known.push((Arc::downgrade(spec), is_at_points, own.context().restriction(batched)?));
         Ok(known[known.len() - 1].2.clone())
     }

@@ -48,7 +48,7 @@ impl Part {
         let (function, mut operands) = (self.function.clone(), self.operands.clone());
         if let Some(batches) = &self.domain.batches {
             // The other elements just have no batches. The last input counts each batch's points.
-            let (batches, counts) = (Arc::new(batches.of_elements(elements)), function.signature().inputs.len() - 1);
+            let (batches, counts) = (Arc::new(batches.of_elements(elements)?), function.signature().inputs.len() - 1);
             operands[counts] = batches.counts(&function.context, function.spec.scalar)?;
             return Ok(Self::new(function, operands, Domain { batches: Some(batches), ..self.domain.clone() }));
         }

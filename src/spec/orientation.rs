@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::RestrictionSpec;
 use crate::error::{Result, ensure};
+use crate::host_buffer::collected;
 
 /// What the node before, the node itself and the node after add to one of an element's values, and then a zero.
 pub type OrientationRow = [i8; 4];
@@ -17,10 +18,10 @@ pub struct Orientation {
 }
 
 impl Orientation {
-    fn new(rows: impl Iterator<Item = OrientationRow>) -> Self {
-        let rows: Box<[u32]> = rows.map(bytemuck::cast).collect();
+    fn new(rows: impl ExactSizeIterator<Item = OrientationRow>) -> Result<Self> {
+        let rows: Box<[u32]> = collected(rows.map(bytemuck::cast))?.into();
         let is_sign = |&row: &u32| matches!(bytemuck::cast::<_, OrientationRow>(row), [0, 1 | -1, 0, _]);
-        Self { mixes: !rows.iter().all(is_sign), rows }
+        Ok(Self { mixes: !rows.iter().all(is_sign), rows })
     }
 
     /// `[element][node]`. No row reaches outside its element.
@@ -33,8 +34,8 @@ impl Orientation {
         self.mixes
     }
 
-    pub(super) fn select(&self, elements: &[usize], size: usize) -> Self {
-        Self::new(elements.iter().flat_map(|element| &self.rows()[element * size..][..size]).copied())
+    pub(super) fn select(&self, elements: &[usize], size: usize) -> Result<Self> {
+        Self::new((0..elements.len() * size).map(|row| self.rows()[elements[row / size] * size + row % size]))
     }
 }
 
@@ -42,7 +43,7 @@ impl RestrictionSpec {
     /// The same nodes, negated where `flips`, which is `[element][node]`, says so.
     pub fn oriented(self, flips: &[bool]) -> Result<Self> {
         self.check_rows("flips", flips.len(), 1)?;
-        Ok(self.with_rows(flips.iter().map(|&is_flipped| [0, if is_flipped { -1 } else { 1 }, 0, 0])))
+        self.with_rows(flips.iter().map(|&is_flipped| [0, if is_flipped { -1 } else { 1 }, 0, 0]))
     }
 
     /// The same nodes, times a tridiagonal matrix for each element, as H(curl) needs on triangular faces.
@@ -51,20 +52,22 @@ impl RestrictionSpec {
     pub fn curl_oriented(self, rows: &[i8]) -> Result<Self> {
         self.check_rows("rows", rows.len(), 3)?;
         let size = self.shape().size;
-        Ok(self.with_rows(rows.chunks(3).enumerate().map(|(index, row)| {
+        self.with_rows(rows.chunks(3).enumerate().map(|(index, row)| {
             [if index % size > 0 { row[0] } else { 0 }, row[1], if index % size + 1 < size { row[2] } else { 0 }, 0]
-        })))
+        }))
     }
 
     /// The same with the absolute value of each entry of the orientation.
-    pub fn unsigned(&self) -> Self {
+    pub fn unsigned(&self) -> Result<Self> {
         let rows = self.orientation().map_or(&[][..], Orientation::rows);
         self.clone().with_rows(rows.iter().map(|row| row.map(i8::saturating_abs)))
     }
 
     /// The same with no orientation.
     pub fn unoriented(&self) -> Self {
-        self.clone().with_rows(std::iter::empty())
+        let mut plain = self.clone();
+        plain.orientation = None;
+        plain
     }
 
     /// The orientation, unless it changes nothing.
@@ -99,9 +102,9 @@ impl RestrictionSpec {
         Ok(())
     }
 
-    fn with_rows(mut self, rows: impl Iterator<Item = OrientationRow>) -> Self {
-        let orientation = Orientation::new(rows);
+    fn with_rows(mut self, rows: impl ExactSizeIterator<Item = OrientationRow>) -> Result<Self> {
+        let orientation = Orientation::new(rows)?;
         self.orientation = orientation.rows().iter().any(|row| *row != [0, 1, 0, 0]).then(|| Arc::new(orientation));
-        self
+        Ok(self)
     }
 }

@@ -157,7 +157,8 @@ impl RestrictionSpec {
     pub(crate) fn select(&self, elements: &[usize]) -> Result<Self> {
         let shape = RestrictionShape { elements: elements.len(), ..self.shape };
         let offset = |element: usize, node| self.index(elements[element], 0, node);
-        let orientation = self.orientation.as_ref().map(|all| Arc::new(all.select(elements, shape.size)));
+        let orientation =
+            self.orientation.as_ref().map(|all| all.select(elements, shape.size).map(Arc::new)).transpose()?;
         Ok(Self { orientation, ..Self::from_fn(shape, self.strides.component, offset)? })
     }
 

@@ -4,11 +4,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::error::{Result, ensure};
-use crate::host_buffer::zeroed;
+use crate::host_buffer::{copied, zeroed};
 
 /// The boundaries of an index's tiles. Clones share them.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Tiling(Arc<[usize]>);
+pub struct Tiling(Arc<Vec<usize>>);
 
 impl Tiling {
     /// Takes each tile's start and then the extent, such as `[0, 2, 10, 18]`.
@@ -29,7 +29,7 @@ impl Tiling {
                 pair[0]
             );
         }
-        Ok(Self(boundaries.into()))
+        Ok(Self(Arc::new(copied(boundaries)?)))
     }
 
     /// Cuts an extent into tiles whose sizes differ by one at most.

@@ -6,6 +6,7 @@ use super::lease::Lease;
 use super::{Access, Ownership, Vector};
 use crate::context::Context;
 use crate::error::{Result, ensure};
+use crate::host_buffer::collected;
 use crate::scalar::ScalarType;
 use crate::spec::Memory;
 
@@ -67,7 +68,7 @@ impl Buffer {
     pub fn to_vec<T: bytemuck::Pod>(&self) -> Result<Vec<T>> {
         let (lease, count) = (self.0.lease(Memory::Host, Access::Read)?, self.bytes() / size_of::<T>().max(1));
         // SAFETY: the lease covers these bytes.
-        Ok((0..count).map(|index| unsafe { lease.pointer().cast::<T>().add(index).read_unaligned() }).collect())
+        collected((0..count).map(|index| unsafe { lease.pointer().cast::<T>().add(index).read_unaligned() }))
     }
 
     /// As [`Vector::get`].

@@ -25,6 +25,7 @@ use storage::Storage;
 
 use crate::context::Context;
 use crate::error::{Result, checked_size, ensure, error};
+use crate::host_buffer::{collected, copied};
 use crate::scalar::{Scalar, ScalarType};
 use crate::spec::Memory;
 
@@ -60,8 +61,12 @@ impl Context {
     }
 
     /// A vector of any type with those real values.
-    pub(crate) fn vector_of_reals(&self, scalar: ScalarType, values: impl Iterator<Item = f64>) -> Result<Vector> {
-        crate::scalar::with_scalar!(scalar, T => self.vector_from(&values.map(|value| T::narrow(value.into())).collect::<Vec<T>>()))
+    pub(crate) fn vector_of_reals(
+        &self,
+        scalar: ScalarType,
+        values: impl ExactSizeIterator<Item = f64>,
+    ) -> Result<Vector> {
+        crate::scalar::with_scalar!(scalar, T => self.vector_from(&collected(values.map(|value| T::narrow(value.into())))?))
     }
 
     /// Zeros on the host, whose pages are untouched until they are used.
@@ -165,7 +170,7 @@ impl Vector {
 
     /// Copies the values out.
     pub fn to_vec<T: Scalar>(&self) -> Result<Vec<T>> {
-        Ok(self.read()?.to_vec())
+        copied(&self.read()?)
     }
 
     /// Leases the array in either memory until [`Vector::restore`].

@@ -4,7 +4,7 @@
 //! tetrahedra, whose nodes have many elements each. After the sums there are few, and they come in the order of memory.
 
 use crate::error::{Result, error};
-use crate::host_buffer::zeroed;
+use crate::host_buffer::{copied, zeroed};
 use crate::spec::RestrictionSpec;
 
 /// With fewer elements at a node on average, the sums took more time on an H100 than they spared.
@@ -59,8 +59,8 @@ pub(super) fn tables(
     }
     nodes.push([0, terms.len() as u32]);
     Ok([
-        bytemuck::cast_slice(&blocks).to_vec(),
-        bytemuck::cast_slice(&nodes).to_vec(),
-        bytemuck::cast_slice(&terms).to_vec(),
+        copied(bytemuck::cast_slice(&blocks))?,
+        copied(bytemuck::cast_slice(&nodes))?,
+        copied(bytemuck::cast_slice(&terms))?,
     ])
 }

@@ -1,6 +1,7 @@
 //! Visiting scattered elements in the order of their nodes, so that those which share nodes meet in the cache.
 
 use crate::error::Result;
+use crate::host_buffer::collected;
 use crate::spec::{IndexSet, OperatorSpec, RestrictionSpec};
 
 /// A node vector up to this size stays in a GPU's second-level cache, in any order of elements.
@@ -31,12 +32,12 @@ pub(super) fn better_order(spec: &OperatorSpec) -> Result<Option<Vec<u32>>> {
         return Ok(None);
     };
     let first_nodes = offsets.chunks(restriction.shape().size).map(|nodes| nodes.iter().copied().min().unwrap_or(0));
-    let mut keyed: Vec<(u32, u32)> = first_nodes.zip(0..).collect();
+    let mut keyed = collected(first_nodes.enumerate().map(|(element, node)| (node, element as u32)))?;
     if keyed.is_sorted() {
         return Ok(None);
     }
     keyed.sort_unstable();
     let sorted = fetches(restriction, value_bytes, |position| keyed[position].1 as usize)?;
     let is_better = 3 * sorted < 2 * fetches(restriction, value_bytes, |position| position)?;
-    Ok(is_better.then(|| keyed.into_iter().map(|(_, element)| element).collect()))
+    is_better.then(|| collected(keyed.into_iter().map(|(_, element)| element))).transpose()
 }

@@ -10,6 +10,7 @@ use crate::basis::Basis;
 use crate::context::Context;
 use crate::error::{Result, error};
 use crate::function::Function;
+use crate::host_buffer::collected;
 use crate::log::log;
 use crate::once::OnceTry;
 use crate::operator::part::Part;
@@ -66,7 +67,7 @@ impl Built {
         };
         let mesh = Mesh { space: select(&self.mesh.space)?, coordinates: self.mesh.coordinates.clone() };
         let all = self.origin.as_ref().map_or(self.elements(), |origin| origin.1);
-        let origin = Some((elements.iter().map(|&element| self.number(element)).collect(), all));
+        let origin = Some((collected(elements.iter().map(|&element| self.number(element)))?, all));
         let built = Self { origin, ..Self::new(self.model.clone(), &mesh, &select(&self.space)?) };
         built.current().map(|_| built)
     }
@@ -275,7 +276,7 @@ impl Inspector {
     /// Checks that no element is inverted, and says whether all are affine.
     fn run(&self, number: impl Fn(usize) -> usize) -> Result<bool> {
         self.passes.iter().try_for_each(|pass| pass.apply(None, None))?;
-        let counts: Vec<f64> = with_scalar!(self.flags.scalar(), T => self.flags.read::<T>()?.iter().map(|count| count.widen().re).collect());
+        let counts: Vec<f64> = with_scalar!(self.flags.scalar(), T => collected(self.flags.read::<T>()?.iter().map(|count| count.widen().re)))?;
         match counts.chunks(2).position(|counts| counts[0] != 0.0) {
             Some(element) => Err(error!(
                 InvertedElement,
