@@ -22,9 +22,9 @@ fn main() {
     let universe = mpi::initialize_with_threading(mpi::Threading::Funneled).unwrap().0;
     let (world, report) = (universe.world(), std::panic::take_hook());
     std::panic::set_hook(Box::new(move |panic| {
-report(panic);
-SimpleCommunicator::world().abort(1)
-}));
+        report(panic);
+        SimpleCommunicator::world().abort(1)
+    }));
 
     // The host's own communicator may go while ours lives on.
     let half = Ranks::from_mpi(&world.split_by_color(Color::with_value(world.rank() % 2)).unwrap()).unwrap();

@@ -39,8 +39,12 @@ template <class T> void multiply_tiles(T (&sums)[4], T upper, T lower, T right) 
 pub const H100: Limits =
     Limits { blocks: i32::MAX as usize, threads: 1024, shared_bytes: 227 << 10, memory_bytes: 1 << 30 };
 
+/// Is told the kind of each call that can fail, and may fail it.
+pub type Hook = Arc<dyn Fn(&'static str) -> Result<()> + Send + Sync>;
+
 pub struct Emulated {
     machine: Arc<Machine>,
+    hook: Hook,
     capabilities: Capabilities,
 }
 
@@ -55,17 +59,26 @@ impl Emulated {
             max_blocks: machine.limits.blocks,
             multiprocessors: 4,
         };
-        Self { machine, capabilities }
+        Self { machine, hook: Arc::new(|_| Ok(())), capabilities }
+    }
+
+    pub fn before_each_call(self, hook: impl Fn(&'static str) -> Result<()> + Send + Sync + 'static) -> Self {
+        Self { hook: Arc::new(hook), ..self }
+    }
+
+    pub fn backend(self, compiler: impl Compiler + 'static, cache: Option<KernelCache>) -> Gpu<Self> {
+        let shapes = LaunchTable::new::<Cuda>(&self.capabilities).unwrap();
+        Gpu::new(self, Box::new(compiler), cache, shapes)
+    }
+
+    /// A backend whose kernels only g++ compiles, which is quicker.
+    pub fn unchecked(self) -> Gpu<Self> {
+        let compiler = Quick(self.hook.clone());
+        self.backend(compiler, None)
     }
 
     pub fn context(machine: &Arc<Machine>, compiler: impl Compiler + 'static, cache: Option<KernelCache>) -> Context {
-        Context::from_backend(Self::gpu(machine, compiler, cache))
-    }
-
-    pub fn gpu(machine: &Arc<Machine>, compiler: impl Compiler + 'static, cache: Option<KernelCache>) -> Gpu<Self> {
-        let driver = Self::new(machine.clone());
-        let shapes = LaunchTable::new::<Cuda>(&driver.capabilities).unwrap();
-        Gpu::new(driver, Box::new(compiler), cache, shapes)
+        Context::from_backend(Self::new(machine.clone()).backend(compiler, cache))
     }
 }
 
@@ -84,6 +97,7 @@ unsafe impl Driver for Emulated {
     }
 
     fn allocate(&self, bytes: usize) -> Result<*mut u8> {
+        (self.hook)("allocation")?;
         self.machine.allocate(bytes).map_err(error)
     }
 
@@ -100,6 +114,7 @@ unsafe impl Driver for Emulated {
     }
 
     fn allocate_pinned(&self, bytes: usize) -> Result<*mut u8> {
+        (self.hook)("allocation")?;
         self.machine.allocate_pinned(bytes).map_err(error)
     }
 
@@ -108,6 +123,7 @@ unsafe impl Driver for Emulated {
     }
 
     unsafe fn transfer(&self, stream: Stream, to: Memory, runs: Runs) -> Result<()> {
+        (self.hook)("copy")?;
         let Runs { source, target, bytes, count, pitches } = runs;
         // SAFETY: the requirements are this method's.
         unsafe {
@@ -117,7 +133,7 @@ unsafe impl Driver for Emulated {
     }
 
     fn create_stream(&self) -> Result<Stream> {
-        Ok(self.stream())
+        (self.hook)("stream").map(|()| self.stream())
     }
 
     unsafe fn destroy_stream(&self, _: Stream) {}
@@ -135,7 +151,8 @@ unsafe impl Driver for Emulated {
     }
 
     unsafe fn load(&self, image: &[u8], _: &CStr, _: usize) -> Result<Arc<Kernel>> {
-        // SAFETY: the image came from `Checking`.
+        (self.hook)("load")?;
+        // SAFETY: the image came from g++.
         Ok(Arc::new(unsafe { Kernel::load(image) }))
     }
 
@@ -147,6 +164,7 @@ unsafe impl Driver for Emulated {
         arguments: &mut [*mut c_void],
     ) -> Result<()> {
         assert_eq!(arguments.len(), kernel.parameters().len());
+        (self.hook)("launch")?;
         let sizes = [launch.blocks, launch.threads, launch.shared_bytes];
         // SAFETY: the requirements are this method's.
         unsafe { self.machine.launch(stream.0.addr(), kernel, sizes, arguments.as_ptr()) }.map_err(error)
@@ -191,7 +209,37 @@ impl Checking {
             let image = nvrtc.compile(&format!("{}{portable}", nvrtc.prelude()))?;
             assert!(image.starts_with(b"\x7fELF"), "NVRTC gave no machine code for {architecture}");
         }
-        emulator::compile(source, &[]).map_err(|log| Error::new(ErrorKind::Compilation, log))
+        compile(source)
+    }
+}
+
+type Images = LazyLock<Mutex<HashMap<String, Arc<OnceLock<Result<Vec<u8>>>>>>>;
+
+/// The tests share many kernels.
+fn once(images: &Images, source: &str, compile: impl FnOnce() -> Result<Vec<u8>>) -> Result<Vec<u8>> {
+    let image = images.lock().unwrap().entry(source.to_owned()).or_default().clone();
+    image.get_or_init(compile).clone()
+}
+
+fn compile(source: &str) -> Result<Vec<u8>> {
+    static IMAGES: Images = LazyLock::new(Mutex::default);
+    once(&IMAGES, source, || emulator::compile(source, &[]).map_err(|log| Error::new(ErrorKind::Compilation, log)))
+}
+
+struct Quick(Hook);
+
+// SAFETY: as for `Checking`.
+unsafe impl Compiler for Quick {
+    fn identity(&self) -> String {
+        Checking.identity()
+    }
+
+    fn prelude(&self) -> &str {
+        PRELUDE
+    }
+
+    fn compile(&self, source: &str) -> Result<Vec<u8>> {
+        self.0("compilation").and_then(|()| compile(source))
     }
 }
 
@@ -206,10 +254,7 @@ unsafe impl Compiler for Checking {
     }
 
     fn compile(&self, source: &str) -> Result<Vec<u8>> {
-        type Image = Arc<OnceLock<Result<Vec<u8>>>>;
-        // The tests share many kernels.
-        static IMAGES: LazyLock<Mutex<HashMap<String, Image>>> = LazyLock::new(Mutex::default);
-        let image = IMAGES.lock().unwrap().entry(source.to_owned()).or_default().clone();
-        image.get_or_init(|| Self::compile_everywhere(source)).clone()
+        static IMAGES: Images = LazyLock::new(Mutex::default);
+        once(&IMAGES, source, || Self::compile_everywhere(source))
     }
 }

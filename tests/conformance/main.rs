@@ -5,6 +5,8 @@ mod bad_input;
 mod basis;
 mod blas;
 mod blas_errors;
+mod cache;
+mod child;
 mod contraction;
 mod data;
 mod dense;
@@ -12,12 +14,17 @@ mod device;
 mod emulated;
 #[path = "../emulator/mod.rs"]
 mod emulator;
+mod endurance;
+mod faults;
+mod features;
 mod fft;
 mod fourier;
 mod function;
+mod fuzz;
 mod hip_driver;
 mod host;
 mod lattices;
+mod limits;
 mod matrices;
 mod model;
 mod operator;
@@ -36,6 +43,7 @@ mod vector;
 use std::sync::Arc;
 
 use libtest_mimic::{Arguments, Completion, Trial};
+use parking_lot::RwLock;
 use sumfact::gpu::Vendor;
 use sumfact::gpu::hip::Hip;
 use sumfact::spec::InstructionSet;
@@ -83,9 +91,9 @@ impl Subject {
     fn deterministic(&self, threads: usize) -> Context {
         match &self.resource {
             Some(resource) => Context::new(&format!("{resource},deterministic,threads={threads}")).unwrap(),
-            None => {
-                Context::from_backend(Emulated::gpu(&Arc::new(Machine::new(H100)), Checking, None).deterministic(true))
-            }
+            None => Context::from_backend(
+                Emulated::new(Arc::new(Machine::new(H100))).backend(Checking, None).deterministic(true),
+            ),
         }
     }
 
@@ -147,7 +155,11 @@ fn backends() -> Vec<(String, Processor, Opener)> {
     backends
 }
 
+/// Some tests need the GPU to themselves.
+static TURNS: RwLock<()> = RwLock::new(());
+
 fn main() {
+    child::take_over();
     let short = |name: &'static str| name.strip_prefix("conformance::").unwrap();
     let mut trials = Vec::new();
     for (backend, processor, open) in backends() {
@@ -176,6 +188,8 @@ fn main() {
             (subsets::TESTS, true),
             (device::TESTS, processor != Processor::Cpu),
             (device::large::TESTS, processor == Processor::Gpu),
+            (endurance::TESTS, processor != Processor::EmulatedGpu),
+            (endurance::alone::TESTS, processor == Processor::Gpu),
         ];
         for &(name, test) in suites.iter().filter(|(_, applies)| *applies).flat_map(|(tests, _)| *tests) {
             let open = open.clone();
@@ -184,13 +198,20 @@ fn main() {
                     Ok(Completion::ignored_with(format!("needs a real GPU ({cause})")))
                 }
                 subject => {
+                    let _turn = if name.contains("::alone::") { Ok(TURNS.write()) } else { Err(TURNS.read()) };
                     test(&subject?);
                     Ok(Completion::Completed)
                 }
             }));
         }
     }
-    for &(name, test) in runtime::TESTS {
+    trials.push(Trial::test("cpu::endurance::cycles_leave_memory_flat", || {
+        child::run("cycles", &["cpu"]);
+        Ok(())
+    }));
+    let on_the_emulator =
+        [runtime::TESTS, cache::TESTS, faults::TESTS, endurance::on_the_emulator::TESTS, limits::TESTS, fuzz::TESTS];
+    for (name, test) in on_the_emulator.concat() {
         trials.push(Trial::test(format!("emulated::{}", short(name)), move || {
             test(&Arc::new(Machine::new(H100)));
             Ok(())

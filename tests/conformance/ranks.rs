@@ -21,7 +21,7 @@ crate::suite!(&Subject: each_scenario, a_projection_takes_one_all_reduce);
 
 /// What a rank's communicator has been asked.
 #[derive(Default)]
-struct Watch {
+pub struct Watch {
     all_reduces: AtomicUsize,
     /// An exchange then lasts until a product has seen it.
     awaits_products: AtomicBool,
@@ -76,7 +76,7 @@ impl Communicator for Channels {
     }
 }
 
-fn on_ranks(size: usize, work: impl Fn(&Ranks, &Arc<Watch>) + Sync) {
+pub fn on_ranks(size: usize, work: impl Fn(&Ranks, &Arc<Watch>) + Sync) {
     let mut to: Vec<Vec<_>> = vec![Vec::new(); size];
     let mut inbox = || {
         to.iter_mut()

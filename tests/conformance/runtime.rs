@@ -1,13 +1,10 @@
 //! What the GPU backend asks of its driver and compiler, which only the emulator can watch.
 
-use std::fs;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use sumfact::ScalarType::F64;
-use sumfact::gpu::{Compiler, KernelCache};
+use sumfact::gpu::Compiler;
 use sumfact::{
     Access, BasisTask, Context, ErrorKind, FieldMode, Layout, Memory, Mesh, Model, Modes, Operator, Ownership,
     Quadrature, RestrictionSpec, Result, Space,
@@ -38,14 +35,11 @@ crate::suite!(&Arc<Machine>:
     host_pointers_never_reach_a_kernel,
     a_small_device_still_launches,
     too_many_blocks_take_several_launches,
-    the_cache_spares_the_compiler,
-    a_bad_cache_is_a_miss,
-    the_cache_stays_within_its_size,
     the_emulator_notices_a_missing_barrier,
 );
 
 /// Counts compilations, and edits the source on its way.
-struct Watched(Arc<AtomicUsize>, fn(&str) -> String);
+pub struct Watched(pub Arc<AtomicUsize>, pub fn(&str) -> String);
 
 // SAFETY: the edits keep a kernel within its arrays.
 unsafe impl Compiler for Watched {
@@ -63,21 +57,8 @@ unsafe impl Compiler for Watched {
     }
 }
 
-fn basis(context: &Context) -> sumfact::Basis {
+pub fn basis(context: &Context) -> sumfact::Basis {
     context.lagrange_basis(F64, shape(3, 1, 3, 4), Quadrature::Gauss).unwrap()
-}
-
-/// The compilations that checking these tasks takes in a new context.
-fn compilations(machine: &Arc<Machine>, cache: &KernelCache, tasks: &[BasisTask]) -> usize {
-    let count = Arc::default();
-    let basis = basis(&Emulated::context(machine, Watched(Arc::clone(&count), str::to_owned), Some(cache.clone())));
-    tasks.iter().for_each(|&task| check(&basis, task, 2));
-    count.load(Ordering::Relaxed)
-}
-
-fn only_file(folder: &Path) -> PathBuf {
-    let [file] = fs::read_dir(folder).unwrap().collect::<Vec<_>>().try_into().unwrap();
-    file.unwrap().path()
 }
 
 fn values_move_only_when_needed(machine: &Arc<Machine>) {
@@ -272,48 +253,6 @@ fn too_many_blocks_take_several_launches(_: &Arc<Machine>) {
     let x = context.vector(F64, 9000).unwrap();
     x.fill(2.0).unwrap();
     assert_eq!(download(&x), [2.0; 9000]);
-}
-
-fn the_cache_spares_the_compiler(machine: &Arc<Machine>) {
-    let folder = tempfile::tempdir().unwrap();
-    let cache = KernelCache::new(folder.path().join("a new \"folder\""), 1 << 30);
-    assert_eq!(compilations(machine, &cache, &[INTERP]), 1);
-    assert_eq!(compilations(machine, &cache, &[INTERP, GRAD]), 1);
-    assert_eq!(compilations(machine, &cache, &[INTERP, GRAD]), 0);
-    assert_eq!(fs::metadata(cache.folder()).unwrap().permissions().mode() & 0o777, 0o700);
-
-    fs::write(cache.folder().join("notes.txt"), "the user's").unwrap();
-    assert_eq!(cache.usage().unwrap().entries, 2);
-    cache.clear().unwrap();
-    assert_eq!(only_file(cache.folder()), cache.folder().join("notes.txt"));
-}
-
-fn a_bad_cache_is_a_miss(machine: &Arc<Machine>) {
-    let folder = tempfile::tempdir().unwrap();
-    let cache = KernelCache::new(folder.path(), 1 << 30);
-    compilations(machine, &cache, &[INTERP]);
-    let entry = only_file(folder.path());
-    let mut flipped = fs::read(&entry).unwrap();
-    flipped[100] ^= 1;
-    for contents in [&flipped[..], &flipped[..50], &[]] {
-        fs::write(&entry, contents).unwrap();
-        assert_eq!([(); 2].map(|()| compilations(machine, &cache, &[INTERP])), [1, 0]);
-    }
-    fs::set_permissions(&entry, fs::Permissions::from_mode(0o666)).unwrap();
-    assert_eq!(compilations(machine, &cache, &[INTERP]), 1);
-    // Not even root can make a folder inside a file.
-    assert_eq!(compilations(machine, &KernelCache::new(entry.join("folder"), 1 << 30), &[INTERP]), 1);
-}
-
-fn the_cache_stays_within_its_size(machine: &Arc<Machine>) {
-    let folder = tempfile::tempdir().unwrap();
-    let unbounded = KernelCache::new(folder.path(), u64::MAX);
-    compilations(machine, &unbounded, &[INTERP, GRAD]);
-    let cache = KernelCache::new(folder.path(), unbounded.usage().unwrap().bytes - 1);
-    cache.clear().unwrap();
-    compilations(machine, &cache, &[INTERP, GRAD]);
-    assert_eq!(cache.usage().unwrap().entries, 1);
-    assert_eq!(compilations(machine, &cache, &[GRAD]), 0);
 }
 
 fn the_emulator_notices_a_missing_barrier(machine: &Arc<Machine>) {

@@ -134,6 +134,11 @@ impl Machine {
         self.state().allocations.iter().map(|memory| memory.addresses().len()).sum()
     }
 
+    #[allow(dead_code, reason = "the stand-in does not ask")]
+    pub fn pinned_arrays(&self) -> usize {
+        self.state().pinned.len()
+    }
+
     pub fn is_device_pointer(&self, pointer: *const u8) -> bool {
         self.state().holds(pointer.addr())
     }
