@@ -21,6 +21,21 @@ const KERNEL_SLOTS: usize = 4 * 2 * 2 * Layout::ALL.len();
 
 /// A basis on a context. Each task's kernel is prepared when it is first applied, and
 /// shared by clones.
+///
+/// ```
+/// use sumfact::{BasisShape, BasisTask, Context, Modes, Quadrature, ScalarType};
+///
+/// let context = Context::new("auto")?;
+/// let shape = BasisShape { dim: 2, components: 1, p: 2, q: 1 };
+/// let basis = context.lagrange_basis(ScalarType::F64, shape, Quadrature::Gauss)?;
+///
+/// // u = 10 + x + 2 y at the corners of [-1, 1]², with x fastest. The one point is the centre.
+/// let nodes = context.vector_from(&[7.0, 9.0, 11.0, 13.0])?;
+/// let point = context.vector(ScalarType::F64, 3)?;
+/// basis.apply(BasisTask::forward(Modes::INTERP | Modes::GRAD), 1, Some(&nodes), &point)?;
+/// assert_eq!(point.to_vec::<f64>()?, [10.0, 1.0, 2.0]);
+/// # Ok::<(), sumfact::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Basis {
     kernels: Arc<[OnceLock<Box<dyn BasisKernel>>]>,
@@ -152,6 +167,22 @@ impl Basis {
     /// The reference coordinates are `[dimension][slot]`, and the point values `[field][component][slot]`, unless
     /// the points are [`Points::interlaced`]. The layout orders the nodes alone. An overwriting task zeroes the slots
     /// that only pad. The rest is as for [`Basis::apply`].
+    ///
+    /// ```
+    /// use sumfact::{BasisShape, BasisTask, Context, Modes, Points, Quadrature, ScalarType};
+    ///
+    /// let context = Context::new("cpu")?;
+    /// let shape = BasisShape { dim: 1, components: 1, p: 2, q: 2 };
+    /// let basis = context.lagrange_basis(ScalarType::F64, shape, Quadrature::GaussLobatto)?;
+    /// let nodes = context.vector_from(&[0.0, 4.0, 10.0, 20.0])?;
+    ///
+    /// // Two points in the first element and one in the second, each within [-1, 1].
+    /// let (points, coordinates) = (Points::new(&[2, 1])?, context.vector_from(&[-0.5, 0.5, 0.0])?);
+    /// let values = context.vector(ScalarType::F64, points.slots())?;
+    /// basis.apply_at_points(BasisTask::forward(Modes::INTERP), &points, &coordinates, &nodes, &values)?;
+    /// assert_eq!(values.to_vec::<f64>()?, [1.0, 3.0, 15.0]);
+    /// # Ok::<(), sumfact::Error>(())
+    /// ```
     pub fn apply_at_points(
         &self,
         task: BasisTask,

@@ -16,6 +16,19 @@ use crate::spec::{BackendKind, Memory, Resource};
 /// A backend on one device, from which vectors and bases are made.
 ///
 /// Clones share the backend. Every object keeps its context alive, and may be used from any thread.
+///
+/// ```
+/// use sumfact::{Context, Memory};
+///
+/// let context = Context::new("cpu:threads=2")?;
+/// assert_eq!((context.backend_name(), context.memory()), ("cpu", Memory::Host));
+///
+/// // Objects work together only if they come from one context, or from its clones.
+/// let vector = context.clone().vector_from(&[1.0, 2.0])?;
+/// assert_eq!(vector.context(), &context);
+/// assert_ne!(vector.context(), &Context::new("cpu:threads=2")?);
+/// # Ok::<(), sumfact::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Context(Arc<Shared>);
 

@@ -65,6 +65,17 @@ pub enum ErrorKind {
 }
 
 /// A failure: a stable kind, and a message that names the argument and what was expected.
+///
+/// ```
+/// use sumfact::{Context, ErrorKind};
+///
+/// let context = Context::new("auto")?;
+/// let (x, y) = (context.vector_from(&[1.0, 2.0, 3.0])?, context.vector_from(&[1.0, 2.0])?);
+/// let error = y.axpy(1.0, &x).unwrap_err();
+/// assert_eq!(error.kind(), ErrorKind::Length);
+/// assert_eq!(error.to_string(), "x has 3 entries; expected 2");
+/// # Ok::<(), sumfact::Error>(())
+/// ```
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {

@@ -71,6 +71,22 @@ impl Fft {
     }
 
     /// Convolves. The multiplier is one dense complex spectrum, with the last axis fastest, for the whole batch.
+    ///
+    /// ```
+    /// use sumfact::{Context, FftKind, FftShape, ScalarType};
+    ///
+    /// // The spectrum of a filter that shifts by one place.
+    /// let context = Context::new("cpu")?;
+    /// let (filter, multiplier) = (context.vector_from(&[0.0, 1.0, 0.0, 0.0])?, context.vector(ScalarType::C64, 3)?);
+    /// context.fft(ScalarType::F64, &FftShape::new(FftKind::RealToComplex, &[4]))?.apply(&filter, &multiplier)?;
+    ///
+    /// // The convolution is cyclic, and only the scale divides by the length.
+    /// let shape = FftShape { scale: 1.0 / 4.0, ..FftShape::new(FftKind::RealConvolution, &[4]) };
+    /// let (signal, shifted) = (context.vector_from(&[1.0, 2.0, 3.0, 4.0])?, context.vector(ScalarType::F64, 4)?);
+    /// context.fft(ScalarType::F64, &shape)?.convolve(&signal, &multiplier, &shifted)?;
+    /// assert_eq!(shifted.to_vec::<f64>()?, [4.0, 1.0, 2.0, 3.0]);
+    /// # Ok::<(), sumfact::Error>(())
+    /// ```
     pub fn convolve(&self, input: &Vector, multiplier: &Vector, output: &Vector) -> Result<()> {
         self.apply_with(input, Some(multiplier), output, None)
     }

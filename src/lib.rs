@@ -16,6 +16,24 @@
 //! assert_eq!(points.to_vec::<f64>()?, [0.0, 1.0, 2.0, 10.0, 15.0, 20.0]);
 //! # Ok::<(), sumfact::Error>(())
 //! ```
+//!
+//! # Where to start
+//!
+//! | To | See |
+//! |---|---|
+//! | Choose a backend and its options | [`Context`], [`Resource`] |
+//! | Hold values, and compute with them | [`Vector`] |
+//! | Gather each element's nodes | [`Restriction`] |
+//! | Evaluate at points | [`Basis`], [`BasisSpec::dense`], [`Basis::apply_at_points`] |
+//! | Apply or assemble mass, diffusion, Helmholtz or elasticity | [`Operator::model`] |
+//! | Write an operator of your own | [`Physics`], [`Function`], [`Operator::builder`] |
+//! | Split and sum operators | [`Operator::subset`], [`Operator::composite`] |
+//! | Multiply dense matrices | [`Context::gemm`], [`GemmBatch`], [`Context::her2k`] |
+//! | Contract tiled tensors | [`Tensor`], [`Contraction`] |
+//! | Take Fourier transforms, and convolve | [`Fft`], [`Fft::convolve`] |
+//! | Project a lattice field onto momenta | [`Projection`] |
+//! | Share work among processes | [`Ranks`], [`Communicator`] |
+//! | Tell failures apart | [`Error`], [`ErrorKind`] |
 
 pub mod backend;
 mod basis;

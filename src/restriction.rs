@@ -16,6 +16,22 @@ use crate::spec::{
 use crate::vector::{Access, Buffer, Ownership, Vector};
 
 /// Maps a node vector to the values of each element. Clones share the offsets.
+///
+/// ```
+/// use sumfact::{Context, Layout, RestrictionShape, RestrictionSpec, ScalarType};
+///
+/// // Two elements that share node 1.
+/// let context = Context::new("auto")?;
+/// let shape = RestrictionShape { elements: 2, size: 2, components: 1, len: 3 };
+/// let restriction = context.restriction(RestrictionSpec::offsets(shape, 1, [0, 1, 1, 2])?)?;
+///
+/// let (nodes, elements) = (context.vector_from(&[1.0, 2.0, 3.0])?, context.vector(ScalarType::F64, 4)?);
+/// restriction.gather(Layout::ElementMajor, &nodes, &elements)?;
+/// assert_eq!(elements.to_vec::<f64>()?, [1.0, 2.0, 2.0, 3.0]);
+/// restriction.scatter(Layout::ElementMajor, &elements, &nodes)?;
+/// assert_eq!(nodes.to_vec::<f64>()?, [1.0, 4.0, 3.0]);
+/// # Ok::<(), sumfact::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Restriction(Arc<Shared>);
 

@@ -18,6 +18,20 @@ use crate::spec::{Axis, Memory};
 use crate::vector::{Buffer, Vector};
 
 /// Products of one shape, with the matrices at listed offsets or addresses.
+///
+/// ```
+/// use sumfact::{Context, GemmShape, ScalarType};
+///
+/// let context = Context::new("auto")?;
+/// let (a, b) = (context.vector_from(&[1.0, 2.0, 3.0, 4.0])?, context.vector_from(&[10.0, 1.0])?);
+/// let c = context.vector(ScalarType::F64, 2)?;
+///
+/// // Two products of a 1 x 2 row and a 2 x 1 column. The rows start at a[2] and a[0], and the column is shared.
+/// let batch = context.gemm_batch(ScalarType::F64, GemmShape::new(1, 1, 2), [1, 2, 1], [&[2, 0], &[0, 0], &[0, 1]])?;
+/// batch.apply(1.0, 0.0, Some([&a, &b, &c]))?;
+/// assert_eq!(c.to_vec::<f64>()?, [34.0, 12.0]);
+/// # Ok::<(), sumfact::Error>(())
+/// ```
 pub struct GemmBatch {
     context: Context,
     scalar: ScalarType,

@@ -192,6 +192,23 @@ impl Context {
     }
 
     /// `C = alpha op(A) op(B)^H + conj(alpha) op(B) op(A)^H + beta C`, with a real diagonal.
+    ///
+    /// ```
+    /// use sumfact::{Complex64, Context, Order, Transpose, Triangle, UpdateShape};
+    ///
+    /// let (context, z) = (Context::new("auto")?, Complex64::new);
+    /// let a = context.vector_from(&[z(1.0, 0.0), z(0.0, 1.0)])?;
+    /// let b = context.vector_from(&[z(1.0, 0.0), z(2.0, 0.0)])?;
+    /// let c = context.vector_from(&[z(9.0, 0.0); 4])?;
+    ///
+    /// let (order, triangle) = (Order::ColumnMajor, Triangle::Lower);
+    /// let shape = UpdateShape { order, triangle, transpose: Transpose::No, n: 2, k: 1 };
+    /// context.her2k(shape, 1.0, a.matrix(2), b.matrix(2), 0.0, c.matrix(2))?;
+    ///
+    /// // The entry above the diagonal keeps its 9.
+    /// assert_eq!(c.to_vec::<Complex64>()?, [z(2.0, 0.0), z(2.0, 1.0), z(9.0, 0.0), z(0.0, 0.0)]);
+    /// # Ok::<(), sumfact::Error>(())
+    /// ```
     pub fn her2k(
         &self,
         shape: UpdateShape,

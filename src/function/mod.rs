@@ -65,6 +65,30 @@ impl HostFunction for Foreign {
 }
 
 /// A pointwise function on a context. Clones share it, and its context.
+///
+/// ```
+/// use sumfact::{Context, FieldMode, Number, Physics, Point, ScalarType, Signature};
+///
+/// /// v = k u
+/// struct Scale;
+///
+/// impl Physics for Scale {
+///     #[inline(always)]
+///     fn evaluate<R: Number>(&self, point: &mut impl Point<R>) {
+///         point.set_output(0, 0, point.parameter(0) * point.input(0, 0));
+///     }
+/// }
+///
+/// let context = Context::new("auto")?;
+/// let signature = Signature::default().input("u", 1, FieldMode::None).output("v", 1, FieldMode::None);
+/// let function = context.physics(ScalarType::F64, signature, Scale)?;
+/// function.set_parameters(&[10.0])?;
+///
+/// let (u, v) = (context.vector_from(&[1.0, 2.0, 3.0])?, context.vector(ScalarType::F64, 3)?);
+/// function.apply(3, &[&u], &[&v])?;
+/// assert_eq!(v.to_vec::<f64>()?, [10.0, 20.0, 30.0]);
+/// # Ok::<(), sumfact::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Function {
     pub(crate) spec: Arc<FunctionSpec>,

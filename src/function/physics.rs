@@ -99,6 +99,8 @@ pub trait Point<R: Number> {
 
 /// A pointwise function, generic over the kind of number.
 ///
+/// The examples of [`Function`](crate::Function) and [`Operator::builder`](crate::Operator::builder) run one.
+///
 /// ```
 /// use sumfact::{Number, Physics, Point};
 ///

@@ -125,6 +125,39 @@ pub struct OperatorBuilder {
 
 impl Operator {
     /// Starts an operator around a pointwise function.
+    ///
+    /// ```
+    /// use sumfact::{BasisShape, Context, FieldMode, Number, Operand, Operator, Physics, Point, Quadrature};
+    /// use sumfact::{RestrictionShape, RestrictionSpec, ScalarType, Signature};
+    ///
+    /// /// v = u²
+    /// struct Square;
+    ///
+    /// impl Physics for Square {
+    ///     #[inline(always)]
+    ///     fn evaluate<R: Number>(&self, point: &mut impl Point<R>) {
+    ///         point.set_output(0, 0, point.input(0, 0) * point.input(0, 0));
+    ///     }
+    /// }
+    ///
+    /// // Two linear elements that share node 1, each with one point at its middle.
+    /// let context = Context::new("auto")?;
+    /// let shape = RestrictionShape { elements: 2, size: 2, components: 1, len: 3 };
+    /// let restriction = context.restriction(RestrictionSpec::offsets(shape, 1, [0, 1, 1, 2])?)?;
+    /// let shape = BasisShape { dim: 1, components: 1, p: 2, q: 1 };
+    /// let basis = context.lagrange_basis(ScalarType::F64, shape, Quadrature::Gauss)?;
+    ///
+    /// let signature = Signature::default().input("u", 1, FieldMode::Interp).output("v", 1, FieldMode::Interp);
+    /// let function = context.physics(ScalarType::F64, signature, Square)?;
+    /// let unknown = Operand::active(&restriction).with_basis(&basis);
+    /// let operator = Operator::builder(&function).field("u", unknown.clone()).field("v", unknown).build()?;
+    ///
+    /// // u is 2 and 4 at the points. Each node of an element gets half of the square.
+    /// let (x, y) = (context.vector_from(&[1.0, 3.0, 5.0])?, context.vector(ScalarType::F64, 3)?);
+    /// operator.apply(&x, &y)?;
+    /// assert_eq!(y.to_vec::<f64>()?, [2.0, 2.0 + 8.0, 8.0]);
+    /// # Ok::<(), sumfact::Error>(())
+    /// ```
     pub fn builder(function: &Function) -> OperatorBuilder {
         OperatorBuilder { function: function.clone(), operands: Vec::new(), may_fuse: true, points: None }
     }

@@ -42,6 +42,8 @@ enum Term {
 }
 
 /// An operator, or a sum of operators. Clones share their kernels.
+///
+/// [`Operator::model`] and [`Operator::builder`] make one, and each has an example.
 #[derive(Clone)]
 pub struct Operator {
     terms: Vec<Term>,

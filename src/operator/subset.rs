@@ -13,6 +13,30 @@ impl Operator {
     /// subsets can exchange its halo while one of them runs.
     ///
     /// Each part of a sum must have as many elements. A range of elements reads its point data the fastest.
+    ///
+    /// With the two elements of `stiffness` from the example of [`Operator::model`]:
+    ///
+    /// ```
+    /// # use sumfact::{BasisShape, Context, Mesh, Model, Operator, Quadrature, RestrictionShape, RestrictionSpec};
+    /// # use sumfact::{ScalarType, Space};
+    /// # let context = Context::new("cpu")?;
+    /// # let shape = RestrictionShape { elements: 2, size: 2, components: 1, len: 3 };
+    /// # let restriction = context.restriction(RestrictionSpec::offsets(shape, 1, [0, 1, 1, 2])?)?;
+    /// # let shape = BasisShape { dim: 1, components: 1, p: 2, q: 2 };
+    /// # let basis = context.lagrange_basis(ScalarType::F64, shape, Quadrature::GaussLobatto)?;
+    /// # let space = Space { restriction, basis };
+    /// # let mesh = Mesh { space: space.clone(), coordinates: context.vector_from(&[0.0, 1.0, 2.0])?.into() };
+    /// # let stiffness = Operator::model(Model::Diffusion { conductivity: 1.0.into() }, &mesh, &space)?;
+    /// let (left, right) = (stiffness.subset(&[0])?, stiffness.subset(&[1])?);
+    /// let (x, y) = (context.vector_from(&[0.0, 1.0, 4.0])?, context.vector(ScalarType::F64, 3)?);
+    /// left.apply(&x, &y)?;
+    /// assert_eq!(y.to_vec::<f64>()?, [-1.0, 1.0, 0.0]);
+    ///
+    /// // Their sum is the whole operator.
+    /// Operator::composite([&left, &right]).apply(&x, &y)?;
+    /// assert_eq!(y.to_vec::<f64>()?, [-1.0, -2.0, 3.0]);
+    /// # Ok::<(), sumfact::Error>(())
+    /// ```
     pub fn subset(&self, elements: &[usize]) -> Result<Self> {
         let count = |term: &Term| match term {
             Term::Fixed(part) => {

@@ -19,6 +19,8 @@ const FACTS: usize = 8;
 const MESSAGE_BYTES: usize = 400;
 
 /// How ranks reach each other. All data is in host memory, and calls come from the thread that called sumfact.
+///
+/// The example of [`Ranks`] implements it for one process.
 pub trait Communicator: Send + Sync {
     /// This process's number, from 0.
     fn rank(&self) -> usize;
@@ -38,6 +40,33 @@ pub trait Communicator: Send + Sync {
 ///
 /// Every rank makes the calls that involve it in the same order, one at a time. If the arguments of such a call are bad
 /// on one rank, or differ where they should not, it fails on all.
+///
+/// ```
+/// use sumfact::{Communicator, Context, Ranks, Result, ScalarType, Tiling};
+///
+/// /// One process, which has every sum already and no one to send to.
+/// struct Alone;
+///
+/// impl Communicator for Alone {
+///     fn rank(&self) -> usize {
+///         0
+///     }
+///     fn size(&self) -> usize {
+///         1
+///     }
+///     fn all_reduce(&self, _values: &mut [f64]) -> Result<()> {
+///         Ok(())
+///     }
+///     fn exchange(&self, _sends: &[(usize, &[u8])], _receives: &mut [(usize, &mut [u8])]) -> Result<()> {
+///         Ok(())
+///     }
+/// }
+///
+/// let (context, ranks, tiling) = (Context::new("auto")?, Ranks::new(Alone)?, Tiling::even(6, 3)?);
+/// let tensor = context.tensor_across(&ranks, None, ScalarType::F64, &[&tiling], &[ranks.share(tiling.tiles())])?;
+/// assert_eq!(tensor.own_tiles()[0], 0..3);
+/// # Ok::<(), sumfact::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Ranks {
     pub(crate) communicator: Arc<dyn Communicator>,

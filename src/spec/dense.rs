@@ -72,6 +72,22 @@ impl DenseShape {
 impl BasisSpec {
     /// Copies the matrices of any element. `interp` and `derivative` are `[field][point][node]`, with the fields
     /// of [`Family::fields`]. `points` is `[dimension][point]`.
+    ///
+    /// ```
+    /// use sumfact::{BasisSpec, BasisTask, Context, DenseShape, Family, Modes, ScalarType};
+    ///
+    /// // The linear triangle, with the functions 1 - x - y, x and y, at the one point (1/4, 1/4).
+    /// let shape = DenseShape { dim: 2, components: 1, nodes: 3, points: 1 };
+    /// let (interp, grad) = ([0.5, 0.25, 0.25], [-1.0, 1.0, 0.0, -1.0, 0.0, 1.0]);
+    /// let context = Context::new("auto")?;
+    /// let basis = context.basis(BasisSpec::dense(Family::H1, shape, &interp, &grad, &[0.25, 0.25], &[0.5])?);
+    ///
+    /// // u = 4 x + 8 y
+    /// let (nodes, point) = (context.vector_from(&[0.0, 4.0, 8.0])?, context.vector(ScalarType::F64, 3)?);
+    /// basis.apply(BasisTask::forward(Modes::INTERP | Modes::GRAD), 1, Some(&nodes), &point)?;
+    /// assert_eq!(point.to_vec::<f64>()?, [3.0, 4.0, 8.0]);
+    /// # Ok::<(), sumfact::Error>(())
+    /// ```
     pub fn dense<T: Scalar>(
         family: Family,
         shape: DenseShape,

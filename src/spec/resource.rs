@@ -47,6 +47,17 @@ impl InstructionSet {
 }
 
 /// A choice of backend, with its options. A backend ignores the options of the others.
+///
+/// ```
+/// use sumfact::{BackendKind, Context, Resource};
+///
+/// let mut resource: Resource = "auto:threads=2,deterministic".parse()?;
+/// assert_eq!((resource.backend, resource.threads, resource.deterministic), (None, Some(2), true));
+///
+/// resource.backend = Some(BackendKind::Cpu);
+/// assert_eq!(Context::open(&resource)?.backend_name(), "cpu");
+/// # Ok::<(), sumfact::Error>(())
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Resource {

@@ -44,6 +44,18 @@ struct Spread {
 }
 
 /// An array of up to [`MAX_RANK`] indices, each cut into tiles of any sizes.
+///
+/// ```
+/// use sumfact::{Context, ScalarType, Tiling};
+///
+/// // A 2 x 3 matrix: one tile of rows, and tiles of one and two columns.
+/// let context = Context::new("auto")?;
+/// let (rows, columns) = (Tiling::new(&[0, 2])?, Tiling::new(&[0, 1, 3])?);
+/// let tensor = context.tensor(ScalarType::F64, &[&rows, &columns])?;
+/// tensor.write_tile(&[0, 1], &[1.0, 2.0, 3.0, 4.0])?;
+/// assert_eq!(tensor.vector().to_vec::<f64>()?, [0.0, 1.0, 2.0, 0.0, 3.0, 4.0]);
+/// # Ok::<(), sumfact::Error>(())
+/// ```
 pub struct Tensor {
     values: Arc<Vector>,
     tilings: Vec<Tiling>,

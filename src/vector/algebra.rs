@@ -21,6 +21,18 @@ pub enum Norm {
 }
 
 /// Coefficients may be of any scalar type, but real for a real vector. An input may be the output itself.
+///
+/// ```
+/// use sumfact::{Context, Norm};
+///
+/// let context = Context::new("auto")?;
+/// let (x, y) = (context.vector_from(&[1.0, 2.0])?, context.vector_from(&[1.0, 0.0])?);
+/// y.axpy(2.0, &x)?;
+/// assert_eq!(y.to_vec::<f64>()?, [3.0, 4.0]);
+/// assert_eq!(y.norm(Norm::Two)?, 5.0);
+/// assert_eq!(x.dot(&y)?.re, 11.0);
+/// # Ok::<(), sumfact::Error>(())
+/// ```
 impl Vector {
     /// Sets every entry.
     pub fn fill(&self, value: impl Scalar) -> Result<()> {

@@ -33,6 +33,23 @@ use crate::spec::Memory;
 ///
 /// Access is checked at run time, as in a `RefCell`: there are any number of readers or one writer, and a call
 /// that would break this rule fails with [`ErrorKind::Leased`](crate::ErrorKind::Leased).
+///
+/// ```
+/// use sumfact::{Context, ErrorKind, ScalarType};
+///
+/// let context = Context::new("auto")?;
+/// let vector = context.vector(ScalarType::F64, 3)?;
+/// vector.write::<f64>()?.copy_from_slice(&[1.0, 2.0, 3.0]);
+///
+/// // A lease lasts until its guard is dropped.
+/// let values = vector.read::<f64>()?;
+/// assert_eq!(vector.fill(0.0).unwrap_err().kind(), ErrorKind::Leased);
+/// drop(values);
+///
+/// vector.read_write::<f64>()?[0] += 10.0;
+/// assert_eq!(vector.to_vec::<f64>()?, [11.0, 2.0, 3.0]);
+/// # Ok::<(), sumfact::Error>(())
+/// ```
 pub struct Vector {
     state: Mutex<State>,
     context: Context,

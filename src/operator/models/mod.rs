@@ -63,6 +63,33 @@ pub enum Model {
 
 impl Operator {
     /// A built-in operator. An inverted element is an error that names it.
+    ///
+    /// ```
+    /// use sumfact::{BasisShape, Context, Mesh, Model, Operator, Quadrature, RestrictionShape, RestrictionSpec};
+    /// use sumfact::{ScalarType, Space};
+    ///
+    /// // Two linear elements of length 1.
+    /// let context = Context::new("cpu")?;
+    /// let shape = RestrictionShape { elements: 2, size: 2, components: 1, len: 3 };
+    /// let restriction = context.restriction(RestrictionSpec::offsets(shape, 1, [0, 1, 1, 2])?)?;
+    /// let shape = BasisShape { dim: 1, components: 1, p: 2, q: 2 };
+    /// let basis = context.lagrange_basis(ScalarType::F64, shape, Quadrature::GaussLobatto)?;
+    /// let space = Space { restriction, basis };
+    /// let mesh = Mesh { space: space.clone(), coordinates: context.vector_from(&[0.0, 1.0, 2.0])?.into() };
+    /// let stiffness = Operator::model(Model::Diffusion { conductivity: 1.0.into() }, &mesh, &space)?;
+    ///
+    /// let (x, y) = (context.vector_from(&[0.0, 1.0, 4.0])?, context.vector(ScalarType::F64, 3)?);
+    /// stiffness.apply(&x, &y)?;
+    /// assert_eq!(y.to_vec::<f64>()?, [-1.0, -2.0, 3.0]);
+    /// stiffness.diagonal(&y)?;
+    /// assert_eq!(y.to_vec::<f64>()?, [1.0, 2.0, 1.0]);
+    ///
+    /// // Each element's own 2 x 2 matrix.
+    /// let values = context.vector(ScalarType::F64, stiffness.entries()?)?;
+    /// stiffness.assemble(&values)?;
+    /// assert_eq!(values.to_vec::<f64>()?, [1.0, -1.0, -1.0, 1.0, 1.0, -1.0, -1.0, 1.0]);
+    /// # Ok::<(), sumfact::Error>(())
+    /// ```
     pub fn model(model: Model, mesh: &Mesh, space: &Space) -> Result<Self> {
         let [geometry, unknown] = [&mesh.space, space].map(|space| space.basis.spec());
         let (dim, components, coordinates) = (unknown.dim(), unknown.shape().components, geometry.shape().components);
