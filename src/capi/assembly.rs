@@ -16,6 +16,8 @@ fn diagonal(op: *const sumfact_operator, blocks: bool, flags: u32, output: *mut 
 }
 
 /// Writes the diagonal of an operator that is linear in its active input, or with SUMFACT_ADD adds it.
+/// Ownership: borrows. Threads: any. Errors: operator errors; LEASED or UNINITIALIZED for a passive input or the
+/// function's context may come after the output was written.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_operator_diagonal(
     op: *const sumfact_operator,
@@ -26,6 +28,8 @@ pub extern "C" fn sumfact_operator_diagonal(
 }
 
 /// As sumfact_operator_diagonal, with the block that couples each node's components, as [node][row][column].
+/// Ownership: borrows. Threads: any. Errors: INVALID_ARGUMENT, operator errors; LEASED or UNINITIALIZED for a passive
+/// input or the function's context may come after the output was written.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_operator_block_diagonal(
     op: *const sumfact_operator,
@@ -36,6 +40,7 @@ pub extern "C" fn sumfact_operator_block_diagonal(
 }
 
 /// The entries of the matrix in coordinate form: those of every element's own matrix, to be summed.
+/// Ownership: borrows. Threads: any. Errors: UNSUPPORTED, SIZE_OVERFLOW, mesh errors.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_operator_entries(op: *const sumfact_operator, entries: *mut usize) -> sumfact_status {
     call(|| {
@@ -46,6 +51,7 @@ pub unsafe extern "C" fn sumfact_operator_entries(op: *const sumfact_operator, e
 }
 
 /// Writes the row and the column of each entry into two arrays on the host, which have room for exactly `entries`.
+/// Ownership: borrows. Threads: any. Errors: LENGTH, OVERLAP, UNSUPPORTED, SIZE_OVERFLOW, mesh errors.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_operator_sparsity(
     op: *const sumfact_operator,
@@ -62,6 +68,7 @@ pub unsafe extern "C" fn sumfact_operator_sparsity(
 }
 
 /// Overwrites the vector with the value of each entry. The operator is linear in its active input, and need not be square.
+/// Ownership: borrows. Threads: takes turns. Errors: operator errors.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_operator_assemble(
     op: *const sumfact_operator,
@@ -71,6 +78,7 @@ pub extern "C" fn sumfact_operator_assemble(
 }
 
 /// The values at a point of the active inputs together, and of the active outputs. The operator is no composite.
+/// Ownership: borrows. Threads: any. Errors: INVALID_ARGUMENT, mesh errors.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_operator_linearisation_shape(
     op: *const sumfact_operator,
@@ -89,6 +97,8 @@ pub unsafe extern "C" fn sumfact_operator_linearisation_shape(
 
 /// Overwrites the vector with the matrix of a linear function at each point, as [input value][output value]. The
 /// restriction is that of a field with no basis, with a component for each entry of the matrix.
+/// Ownership: borrows, but the operator may keep the restriction for later calls. Threads: any.
+/// Errors: INVALID_ARGUMENT, operator errors.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_operator_linearise(
     op: *const sumfact_operator,

@@ -58,6 +58,7 @@ fn task(flags: u32, layout: Layout) -> Result<BasisTask> {
 
 /// Creates a basis from copies of its 1D arrays, whose entries are of the type `scalar`: F32 or F64.
 /// `interp` and `grad` have q rows of p entries; `points` and `weights` have q entries.
+/// Ownership: new handle. Threads: any. Errors: INVALID_ARGUMENT, SCALAR_TYPE, SIZE_OVERFLOW.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_basis_create(
     context: *mut sumfact_context,
@@ -90,6 +91,7 @@ pub unsafe extern "C" fn sumfact_basis_create(
 /// Creates a basis from copies of any element's matrices. `interp` and `derivative` are [field][point][node], and
 /// `points` is [dimension][point]. H1 has one field of values and `dim` of derivatives. The others have `dim` of
 /// values, and one of derivatives, or three for a curl in 3D.
+/// Ownership: new handle. Threads: any. Errors: INVALID_ARGUMENT, SCALAR_TYPE, SIZE_OVERFLOW.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_basis_create_dense(
     context: *mut sumfact_context,
@@ -121,6 +123,7 @@ pub unsafe extern "C" fn sumfact_basis_create_dense(
 }
 
 /// Creates the Lagrange basis on p Gauss-Lobatto nodes, evaluated at the q points of a rule on [-1, 1].
+/// Ownership: new handle. Threads: any. Errors: INVALID_ARGUMENT, SCALAR_TYPE, SIZE_OVERFLOW.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_basis_create_lagrange(
     context: *mut sumfact_context,
@@ -138,13 +141,15 @@ pub unsafe extern "C" fn sumfact_basis_create_lagrange(
     })
 }
 
-/// Frees the basis. Null is accepted. A captured graph that uses it must not run afterwards.
+/// Releases the basis. A captured graph that uses it must not run afterwards.
+/// Ownership: ends the handle. Threads: any. Errors: common.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_basis_destroy(basis: *mut sumfact_basis) -> sumfact_status {
     call(|| handles::destroy(basis, |_| Ok(())))
 }
 
 /// The sizes. A dense basis has one axis, with all of its nodes and points.
+/// Ownership: borrows. Threads: any. Errors: common.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_basis_shape(basis: *const sumfact_basis, shape: *mut BasisShape) -> sumfact_status {
     call(|| {
@@ -155,6 +160,7 @@ pub unsafe extern "C" fn sumfact_basis_shape(basis: *const sumfact_basis, shape:
 }
 
 /// Copies out the arrays, laid out as for creating the basis, as F32 or F64. A null array is left out.
+/// Ownership: borrows. Threads: any. Errors: SCALAR_TYPE.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_basis_arrays(
     basis: *const sumfact_basis,
@@ -180,6 +186,7 @@ pub unsafe extern "C" fn sumfact_basis_arrays(
 }
 
 /// The entries that sumfact_basis_apply reads from its input and writes to its output.
+/// Ownership: borrows. Threads: any. Errors: INVALID_ARGUMENT, UNSUPPORTED, SIZE_OVERFLOW.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_basis_lengths(
     basis: *const sumfact_basis,
@@ -201,6 +208,8 @@ pub unsafe extern "C" fn sumfact_basis_lengths(
 /// Applies the basis to a batch of elements. `flags` holds at least one mode. `input` is null for the weights alone.
 /// Either vector may be longer than needed: an overwriting transposed application zeroes the output's tail, and
 /// every other keeps it.
+/// Ownership: borrows. Threads: any; a dense basis takes turns.
+/// Errors: INVALID_ARGUMENT, UNSUPPORTED, SIZE_OVERFLOW, vector errors, backend errors.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_basis_apply(
     basis: *const sumfact_basis,
@@ -220,6 +229,8 @@ pub unsafe extern "C" fn sumfact_basis_apply(
 
 /// Evaluates a tensor-product basis at each element's own points, or sums from them into the nodes. The reference
 /// coordinates are [dimension][slot], and the point values [field][component][slot]. The layout orders the nodes alone.
+/// Ownership: borrows. Threads: takes turns.
+/// Errors: INVALID_ARGUMENT, UNSUPPORTED, SIZE_OVERFLOW, vector errors, backend errors.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_basis_apply_at_points(
     basis: *const sumfact_basis,

@@ -137,6 +137,7 @@ fn routine(
 const NAMES: [&str; 3] = ["A", "B", "C"];
 
 /// C = alpha op(A) op(B) + beta C. As in every routine, a zero beta never reads C, and a zero alpha never A or B.
+/// Ownership: borrows. Threads: any. Errors: LEADING_DIMENSION, SIZE_OVERFLOW, vector errors, backend errors.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_gemm(
     context: *mut sumfact_context,
@@ -151,6 +152,7 @@ pub extern "C" fn sumfact_gemm(
 }
 
 /// sumfact_gemm for `count` products, whose matrices are each a stride after the last.
+/// Ownership: borrows. Threads: any. Errors: LEADING_DIMENSION, SIZE_OVERFLOW, vector errors, backend errors.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_gemm_strided(
     context: *mut sumfact_context,
@@ -168,6 +170,7 @@ pub extern "C" fn sumfact_gemm_strided(
 }
 
 /// y = alpha op(A) x + beta y. As in the reference BLAS, y is left alone if A has no entries.
+/// Ownership: borrows. Threads: any. Errors: LEADING_DIMENSION, SIZE_OVERFLOW, vector errors, backend errors.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_gemv(
     context: *mut sumfact_context,
@@ -186,6 +189,8 @@ pub extern "C" fn sumfact_gemv(
 }
 
 /// C = alpha op(A) op(B)^H + conj(alpha) op(B) op(A)^H + beta C, with a real diagonal.
+/// Ownership: borrows. Threads: any.
+/// Errors: INVALID_ARGUMENT, LEADING_DIMENSION, SIZE_OVERFLOW, vector errors, backend errors.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_her2k(
     context: *mut sumfact_context,
@@ -202,6 +207,8 @@ pub extern "C" fn sumfact_her2k(
 }
 
 /// C = alpha op(A) op(A)^H + beta C, with a real diagonal.
+/// Ownership: borrows. Threads: any.
+/// Errors: INVALID_ARGUMENT, LEADING_DIMENSION, SIZE_OVERFLOW, vector errors, backend errors.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_herk(
     context: *mut sumfact_context,
@@ -215,6 +222,8 @@ pub extern "C" fn sumfact_herk(
 }
 
 /// C = alpha op(A) op(B)^T + alpha op(B) op(A)^T + beta C
+/// Ownership: borrows. Threads: any.
+/// Errors: INVALID_ARGUMENT, LEADING_DIMENSION, SIZE_OVERFLOW, vector errors, backend errors.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_syr2k(
     context: *mut sumfact_context,
@@ -231,6 +240,8 @@ pub extern "C" fn sumfact_syr2k(
 }
 
 /// C = alpha op(A) op(A)^T + beta C
+/// Ownership: borrows. Threads: any.
+/// Errors: INVALID_ARGUMENT, LEADING_DIMENSION, SIZE_OVERFLOW, vector errors, backend errors.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_syrk(
     context: *mut sumfact_context,
@@ -245,7 +256,8 @@ pub extern "C" fn sumfact_syrk(
     })
 }
 
-/// Prepares `count` products whose matrices start at those entries of three vectors. The lists are copied.
+/// Prepares `count` products whose matrices start at those entries of three vectors.
+/// Ownership: new handle. Threads: any. Errors: LEADING_DIMENSION, SIZE_OVERFLOW, OVERLAP, DEVICE, CAPTURING.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_gemm_batch_create(
     context: *mut sumfact_context,
@@ -279,7 +291,9 @@ pub unsafe extern "C" fn sumfact_gemm_batch_create(
 }
 
 /// Prepares `count` products whose matrices start at those addresses, in the memory that the backend computes in.
-/// The lists themselves are on the host, and are copied. The matrices must outlive the work that the batch queues.
+/// The lists themselves are on the host.
+/// Ownership: new handle; the matrices stay the caller's, and must outlive the work that the batch queues.
+/// Threads: any. Errors: INVALID_ARGUMENT, LEADING_DIMENSION, SIZE_OVERFLOW, OVERLAP, DEVICE, CAPTURING.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_gemm_batch_create_pointers(
     context: *mut sumfact_context,
@@ -317,6 +331,8 @@ fn with_batch(
 }
 
 /// C = alpha op(A) op(B) + beta C for each product. For a batch of pointers, the three vectors are null.
+/// Ownership: borrows. Threads: any; no lease guards a batch of pointers, so nothing else may write its matrices or
+/// read its C meanwhile. Errors: INVALID_ARGUMENT, vector errors, backend errors.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_gemm_batch_apply(
     batch: *const sumfact_gemm_batch,
@@ -330,6 +346,8 @@ pub extern "C" fn sumfact_gemm_batch_apply(
 }
 
 /// As sumfact_gemm_batch_apply, with an alpha and a beta for each product.
+/// Ownership: borrows. Threads: any; no lease guards a batch of pointers, so nothing else may write its matrices or
+/// read its C meanwhile. Errors: INVALID_ARGUMENT, vector errors, backend errors.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_gemm_batch_apply_each(
     batch: *const sumfact_gemm_batch,
@@ -344,7 +362,8 @@ pub extern "C" fn sumfact_gemm_batch_apply_each(
     })
 }
 
-/// Ends the handle. Null is accepted.
+/// Releases the batch.
+/// Ownership: ends the handle. Threads: any. Errors: common.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_gemm_batch_destroy(batch: *mut sumfact_gemm_batch) -> sumfact_status {
     call(|| handles::destroy(batch, |_| Ok(())))

@@ -19,6 +19,7 @@ impl Handle for sumfact_buffer {
 }
 
 /// Creates a buffer with no contents yet.
+/// Ownership: new handle. Threads: any. Errors: common.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_buffer_create(
     context: *mut sumfact_context,
@@ -34,6 +35,8 @@ pub unsafe extern "C" fn sumfact_buffer_create(
 }
 
 /// As sumfact_vector_destroy.
+/// Ownership: ends the handle; the arrays that the buffer owns are freed with it.
+/// Threads: any, while no other thread starts a lease. Errors: DESTROY_LEASED.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_buffer_destroy(buffer: *mut sumfact_buffer) -> sumfact_status {
     call(|| {
@@ -45,6 +48,8 @@ pub extern "C" fn sumfact_buffer_destroy(buffer: *mut sumfact_buffer) -> sumfact
 }
 
 /// As sumfact_vector_set.
+/// Ownership: as `ownership` says; a borrowed array must outlive the buffer, which a function may keep alive.
+/// Threads: any. Errors: INVALID_ARGUMENT, UNSUPPORTED, OVERLAP, LEASED, DEVICE, CAPTURING.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_buffer_set(
     buffer: *mut sumfact_buffer,
@@ -63,6 +68,8 @@ pub unsafe extern "C" fn sumfact_buffer_set(
 }
 
 /// As sumfact_vector_take.
+/// Ownership: the array is the caller's again, to free. Threads: any.
+/// Errors: NOTHING_TO_TAKE, lease errors, DEVICE, CAPTURING.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_buffer_take(
     buffer: *mut sumfact_buffer,
@@ -77,6 +84,8 @@ pub unsafe extern "C" fn sumfact_buffer_take(
 }
 
 /// As sumfact_vector_get.
+/// Ownership: the caller may use the array until the lease ends, and does not free it. Threads: any.
+/// Errors: UNSUPPORTED, lease errors, DEVICE, CAPTURING.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_buffer_get(
     buffer: *mut sumfact_buffer,
@@ -93,6 +102,8 @@ pub unsafe extern "C" fn sumfact_buffer_get(
 }
 
 /// As sumfact_vector_restore.
+/// Ownership: the lease's array may no longer be used. Threads: any, not only the one that took the lease.
+/// Errors: NOT_LEASED; DEVICE or CAPTURING, after which the lease has ended too.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_buffer_restore(buffer: *mut sumfact_buffer) -> sumfact_status {
     call(|| get(buffer, "buffer")?.restore())

@@ -22,6 +22,8 @@ impl Handle for sumfact_context {
 }
 
 /// Opens "auto", "cpu", "cuda" or "hip", with options after a colon, as in "cuda:device=1".
+/// Ownership: new handle. Threads: any; the thread's current GPU is the default.
+/// Errors: INVALID_ARGUMENT, UNAVAILABLE, DEVICE.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_context_create(
     resource: *const c_char,
@@ -37,13 +39,15 @@ pub unsafe extern "C" fn sumfact_context_create(
     })
 }
 
-/// Ends the handle. Null is accepted.
+/// Releases the context.
+/// Ownership: ends the handle. Threads: any. Errors: common.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_context_destroy(context: *mut sumfact_context) -> sumfact_status {
     call(|| handles::destroy(context, |_| Ok(())))
 }
 
-/// The backend's short name, such as "cuda". The text lives as long as the handle.
+/// The backend's short name, such as "cuda".
+/// Ownership: the text is the library's, and lives as long as the handle. Threads: any. Errors: common.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_context_backend(
     context: *const sumfact_context,
@@ -56,7 +60,8 @@ pub unsafe extern "C" fn sumfact_context_backend(
     })
 }
 
-/// The device, and why "auto" passed over any backend. The text lives as long as the handle.
+/// The device, and why "auto" passed over any backend.
+/// Ownership: the text is the library's, and lives as long as the handle. Threads: any. Errors: common.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_context_description(
     context: *const sumfact_context,
@@ -71,6 +76,7 @@ pub unsafe extern "C" fn sumfact_context_description(
 }
 
 /// The memory that the backend computes in.
+/// Ownership: borrows. Threads: any. Errors: common.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_context_memory(
     context: *const sumfact_context,
@@ -84,7 +90,9 @@ pub unsafe extern "C" fn sumfact_context_memory(
 }
 
 /// Queues later calls on a cudaStream_t or hipStream_t, behind the calls made so far. Null is the legacy default
-/// stream. The stream must live until it is replaced, or until the context and all of its objects are gone.
+/// stream.
+/// Ownership: the stream stays the caller's, and must live until it is replaced, or the context and all of its objects
+/// are gone. Threads: any, while no other call uses the context. Errors: UNSUPPORTED on the CPU, DEVICE.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_context_set_stream(
     context: *mut sumfact_context,
@@ -95,6 +103,7 @@ pub unsafe extern "C" fn sumfact_context_set_stream(
 }
 
 /// Waits for all calls made so far.
+/// Ownership: borrows. Threads: any. Errors: DEVICE, CAPTURING.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_context_synchronize(context: *mut sumfact_context) -> sumfact_status {
     call(|| handles::get(context, "context")?.context.synchronize())

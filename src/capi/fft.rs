@@ -34,6 +34,7 @@ pub const SUMFACT_IN_PLACE: u32 = 8192;
 /// Plans `batch` transforms of 1 to 3 axes in the precision of `scalar`, whose results are multiplied by `scale`.
 /// A null layout is dense with the last axis fastest, and in place between real and complex, its real rows are padded
 /// to the length of the complex ones. `flags` is 0 or SUMFACT_IN_PLACE.
+/// Ownership: new handle. Threads: any. Errors: INVALID_ARGUMENT, SIZE_OVERFLOW, OVERLAP, backend errors.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_fft_create(
     context: *mut sumfact_context,
@@ -74,6 +75,8 @@ pub unsafe extern "C" fn sumfact_fft_create(
 /// Runs the plan. In place, `input` and `output` are one vector, which for a real transform may be of either type.
 /// `multiplier` is null, or for a convolution one dense complex spectrum. `workspace` is a complex vector, or null for
 /// the plan's own.
+/// Ownership: borrows. Threads: any; calls that use the plan's own workspace take turns.
+/// Errors: INVALID_ARGUMENT, vector errors, backend errors.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_fft_apply(
     fft: *const sumfact_fft,
@@ -94,6 +97,7 @@ pub extern "C" fn sumfact_fft_apply(
 }
 
 /// The complex entries of workspace that a call takes.
+/// Ownership: borrows. Threads: any. Errors: common.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_fft_workspace(fft: *const sumfact_fft, length: *mut usize) -> sumfact_status {
     call(|| {
@@ -103,7 +107,8 @@ pub unsafe extern "C" fn sumfact_fft_workspace(fft: *const sumfact_fft, length: 
     })
 }
 
-/// The plan's passes for people to read, valid while the handle is.
+/// The plan's passes, for people to read.
+/// Ownership: the text is the library's, and lives as long as the handle. Threads: any. Errors: common.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_fft_description(
     fft: *const sumfact_fft,
@@ -116,7 +121,8 @@ pub unsafe extern "C" fn sumfact_fft_description(
     })
 }
 
-/// Ends the handle. Null is accepted.
+/// Releases the plan.
+/// Ownership: ends the handle. Threads: any. Errors: common.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_fft_destroy(fft: *mut sumfact_fft) -> sumfact_status {
     call(|| handles::destroy(fft, |_| Ok(())))

@@ -91,7 +91,9 @@ unsafe fn fields(list: *const sumfact_field, count: usize, name: &str) -> Result
 }
 
 /// Creates a function on F32 or F64 values. On a GPU its source is read here, and compiled at its first use.
-/// Unless its context is writable, several threads may call it at once.
+/// Unless its context is writable, several threads, the library's own among them, may call it at once.
+/// Ownership: new handle; `info->pointer` must stay callable while the function lives. Threads: any.
+/// Errors: INVALID_ARGUMENT, SCALAR_TYPE, SIZE_OVERFLOW, SYSTEM if a source file cannot be read.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_function_create(
     context: *mut sumfact_context,
@@ -133,7 +135,8 @@ pub unsafe extern "C" fn sumfact_function_create(
     })
 }
 
-/// Ends the handle. Null is accepted.
+/// Releases the function.
+/// Ownership: ends the handle. Threads: any. Errors: common.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_function_destroy(function: *mut sumfact_function) -> sumfact_status {
     call(|| handles::destroy(function, |_| Ok(())))
@@ -142,6 +145,8 @@ pub extern "C" fn sumfact_function_destroy(function: *mut sumfact_function) -> s
 /// Gives the function the context that it gets from now on, in every operator, or none. Its contents may change
 /// between calls. If `is_writable` is not zero, the buffer shows the function's writes afterwards, and the CPU calls
 /// the function from one thread.
+/// Ownership: the function keeps the buffer until it is replaced.
+/// Threads: any; a call that is running may use either buffer. Errors: CONTEXT_MISMATCH.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_function_set_context(
     function: *mut sumfact_function,
@@ -152,6 +157,7 @@ pub extern "C" fn sumfact_function_set_context(
 }
 
 /// Evaluates the function alone, with a vector [value][point] for each input and each output.
+/// Ownership: borrows. Threads: any. Errors: UNSUPPORTED, SIZE_OVERFLOW, FUNCTION, vector errors, backend errors.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_function_apply(
     function: *const sumfact_function,

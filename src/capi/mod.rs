@@ -49,24 +49,29 @@ fn call(body: impl FnOnce() -> Result<()>) -> sumfact_status {
 }
 
 /// The library's ABI version, to compare with SUMFACT_ABI_VERSION.
+/// Ownership: none. Threads: any. Errors: none.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_abi_version() -> u32 {
     SUMFACT_ABI_VERSION
 }
 
 /// The library's release, such as "0.1.0".
+/// Ownership: the text is static. Threads: any. Errors: none.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_version() -> *const c_char {
     concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
 }
 
-/// The message of this thread's latest failure, valid until its next one. Never null.
+/// The message of this thread's latest failure. Never null.
+/// Ownership: the text is the library's, until this thread's next failure or its exit. Threads: any. Errors: none.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_last_error() -> *const c_char {
     LAST_ERROR.try_with(|last| last.borrow().as_ptr()).unwrap_or(c"".as_ptr())
 }
 
 /// Adds sumfact's resources to the libCEED in this process. Call it before CeedInit; a second call does nothing.
+/// Ownership: none. Threads: any, while no other thread is in CeedInit or CeedRegister.
+/// Errors: UNAVAILABLE without libCEED, INVALID_ARGUMENT if libCEED refuses.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_ceed_register() -> sumfact_status {
     call(crate::register_ceed_backends)

@@ -119,6 +119,8 @@ unsafe fn builder(
 }
 
 /// Creates an operator from a function and an operand for each of its fields.
+/// Ownership: new handle, which keeps the function and the operands' restrictions, bases and vectors. Threads: any.
+/// Errors: INVALID_ARGUMENT, CONTEXT_MISMATCH, SCALAR_TYPE, LENGTH, UNSUPPORTED, SIZE_OVERFLOW.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_operator_create(
     function: *const sumfact_function,
@@ -134,6 +136,8 @@ pub unsafe extern "C" fn sumfact_operator_create(
 /// component for each axis, and may change between applications. Their restriction, and that of each field with no
 /// basis, has either an element of size 1 for each slot, or the operator's elements with room for their points. The
 /// bases are tensor products, and the weights are 1.
+/// Ownership: new handle, which keeps every object that it is given. Threads: any.
+/// Errors: INVALID_ARGUMENT, CONTEXT_MISMATCH, SCALAR_TYPE, LENGTH, UNSUPPORTED, SIZE_OVERFLOW.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_operator_create_at_points(
     function: *const sumfact_function,
@@ -155,6 +159,8 @@ pub unsafe extern "C" fn sumfact_operator_create_at_points(
 
 /// Creates a built-in operator on a space. The mesh is a space at the same points, with a component for each
 /// dimension; the operator follows any change to its coordinates. `coefficients` holds a, and b if the model has it.
+/// Ownership: new handle, which keeps every object that it is given. Threads: any.
+/// Errors: INVALID_ARGUMENT, CONTEXT_MISMATCH, SCALAR_TYPE, LENGTH, UNSUPPORTED, SIZE_OVERFLOW, mesh errors.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_operator_create_model(
     model: MaybeUninit<sumfact_model>,
@@ -192,6 +198,7 @@ pub unsafe extern "C" fn sumfact_operator_create_model(
 }
 
 /// Creates the sum of operators. With none, it is zero.
+/// Ownership: new handle, which keeps the parts. Threads: any. Errors: common.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_operator_create_composite(
     parts: *const *mut sumfact_operator,
@@ -210,6 +217,8 @@ pub unsafe extern "C" fn sumfact_operator_create_composite(
 
 /// Creates the same operator on the listed elements alone, with the same vectors. A host that adds the results of a few
 /// subsets can exchange its halo while one of them runs. Each part of a sum must have as many elements.
+/// Ownership: new handle, which keeps the function, bases and vectors of `op`. Threads: any.
+/// Errors: INVALID_ARGUMENT, LENGTH, SIZE_OVERFLOW, mesh errors.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_operator_create_subset(
     op: *const sumfact_operator,
@@ -221,7 +230,8 @@ pub unsafe extern "C" fn sumfact_operator_create_subset(
     unsafe { create(result, || get(op, "op")?.subset(array(elements, count, "elements")?)) }
 }
 
-/// Ends the handle. Null is accepted.
+/// Releases the operator.
+/// Ownership: ends the handle. Threads: any. Errors: common.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_operator_destroy(op: *mut sumfact_operator) -> sumfact_status {
     call(|| handles::destroy(op, |_| Ok(())))
@@ -229,6 +239,8 @@ pub extern "C" fn sumfact_operator_destroy(op: *mut sumfact_operator) -> sumfact
 
 /// Overwrites the output and each passive output, or with SUMFACT_ADD adds to them. The input or the output may be
 /// null if no field of that kind is active.
+/// Ownership: borrows. Threads: any; an unfused operator takes turns. On the CPU, threads may add into one borrowed
+/// array, each through a vector of its own. Errors: operator errors.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_operator_apply(
     op: *const sumfact_operator,
@@ -245,6 +257,7 @@ pub extern "C" fn sumfact_operator_apply(
 }
 
 /// Prepares the kernels, and gives 1 if every part is fused and 0 if not. SUMFACT_LOG=info says why one is not.
+/// Ownership: borrows. Threads: any. Errors: UNSUPPORTED, SIZE_OVERFLOW, mesh errors, backend errors.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_operator_is_fused(op: *const sumfact_operator, answer: *mut c_int) -> sumfact_status {
     call(|| {

@@ -19,6 +19,7 @@ pub const SUMFACT_INTERLACED: u32 = 1024;
 
 /// Creates a set of points from a copy of each element's count, which may be 0. A pitch other than 0 gives every
 /// element that many slots, of which its points take the first. `flags` is 0 or SUMFACT_INTERLACED.
+/// Ownership: new handle. Threads: any. Errors: INVALID_ARGUMENT, SIZE_OVERFLOW.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_points_create(
     counts: *const usize,
@@ -37,7 +38,8 @@ pub unsafe extern "C" fn sumfact_points_create(
     })
 }
 
-/// Ends the handle. Null is accepted.
+/// Releases the set of points.
+/// Ownership: ends the handle. Threads: any. Errors: common.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_points_destroy(points: *mut sumfact_points) -> sumfact_status {
     call(|| handles::destroy(points, |_| Ok(())))

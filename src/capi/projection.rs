@@ -53,7 +53,9 @@ pub struct sumfact_momenta {
 pub const SUMFACT_TIMED: u32 = 16384;
 
 /// Plans a projection in a complex type. `part` is null, or this rank's sites, to which the lanes, the fields and any
-/// phases then belong. All of its ranks make the call.
+/// phases then belong.
+/// Ownership: new handle, which keeps the ranks. Threads: any; collective with a part. Errors: INVALID_ARGUMENT,
+/// CONTEXT_MISMATCH, SCALAR_TYPE, LENGTH, SIZE_OVERFLOW, lease errors, backend errors, rank errors.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_projection_create(
     context: *mut sumfact_context,
@@ -112,6 +114,8 @@ pub unsafe extern "C" fn sumfact_projection_create(
 
 /// Overwrites the result, `[momentum][time][word]` for the whole lattice, with the sums over space of phase times field.
 /// Both vectors have exactly the plan's lengths. `flags` is 0 or SUMFACT_TIMED. Across ranks, it waits for its work.
+/// Ownership: borrows. Threads: takes turns; collective across ranks.
+/// Errors: vector errors, backend errors, rank errors.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_projection_apply(
     projection: *const sumfact_projection,
@@ -132,6 +136,7 @@ pub extern "C" fn sumfact_projection_apply(
 }
 
 /// The entries of workspace that the plan holds, beside its copy of any phases.
+/// Ownership: borrows. Threads: any. Errors: common.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_projection_workspace(
     projection: *const sumfact_projection,
@@ -144,7 +149,8 @@ pub unsafe extern "C" fn sumfact_projection_workspace(
     })
 }
 
-/// The plan's passes for people to read, valid while the handle is.
+/// The plan's passes, for people to read.
+/// Ownership: the text is the library's, and lives as long as the handle. Threads: any. Errors: common.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_projection_description(
     projection: *const sumfact_projection,
@@ -157,7 +163,8 @@ pub unsafe extern "C" fn sumfact_projection_description(
     })
 }
 
-/// Ends the handle. Null is accepted.
+/// Releases the plan.
+/// Ownership: ends the handle. Threads: any, but see sumfact_ranks_create_mpi. Errors: common.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_projection_destroy(projection: *mut sumfact_projection) -> sumfact_status {
     call(|| handles::destroy(projection, |_| Ok(())))

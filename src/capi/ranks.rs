@@ -91,7 +91,9 @@ impl Communicator for sumfact_communicator {
     }
 }
 
-/// Creates ranks over the host's functions. The struct is copied, and `user` must outlive all that is made on the ranks.
+/// Creates ranks over the host's functions.
+/// Ownership: new handle; the functions and `user` must outlive it and all that is made on it. Threads: any.
+/// Errors: INVALID_ARGUMENT, SIZE_OVERFLOW.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_ranks_create(
     communicator: *const sumfact_communicator,
@@ -107,8 +109,11 @@ pub unsafe extern "C" fn sumfact_ranks_create(
     })
 }
 
-/// Creates ranks over a duplicate of the MPI_Comm that `communicator` points to. All of its ranks make this call.
-/// It is SUMFACT_ERROR_UNSUPPORTED unless the library was built with the feature `mpi`, which must be for the host's MPI.
+/// Creates ranks over a duplicate of the MPI_Comm that `communicator` points to. It is SUMFACT_ERROR_UNSUPPORTED unless
+/// the library was built with the feature `mpi`, which must be for the host's MPI. Destroying the last of the ranks and
+/// the objects that keep them calls MPI_Comm_free if MPI is running, so all ranks do that, on a thread fit for MPI.
+/// Ownership: new handle; the communicator stays the caller's. Threads: collective.
+/// Errors: UNSUPPORTED, INVALID_ARGUMENT, rank errors.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_ranks_create_mpi(
     communicator: *const c_void,
@@ -128,7 +133,8 @@ pub unsafe extern "C" fn sumfact_ranks_create_mpi(
     })
 }
 
-/// Ends the handle. Null is accepted.
+/// Releases the ranks.
+/// Ownership: ends the handle. Threads: any, but see sumfact_ranks_create_mpi. Errors: common.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_ranks_destroy(ranks: *mut sumfact_ranks) -> sumfact_status {
     call(|| handles::destroy(ranks, |_| Ok(())))

@@ -37,6 +37,7 @@ unsafe fn create(
 
 /// Creates a restriction from a copy of its offsets, which are on the host. Component c of node n of element e is at
 /// offsets[e * size + n] + c * component_stride. Nodes may be repeated, or unused.
+/// Ownership: new handle. Threads: any. Errors: INVALID_ARGUMENT, SIZE_OVERFLOW.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_restriction_create(
     context: *mut sumfact_context,
@@ -59,6 +60,7 @@ pub unsafe extern "C" fn sumfact_restriction_create(
 
 /// Creates a restriction with component c of node n of element e at n * node_stride + c * component_stride +
 /// e * element_stride. Point data is read fastest with the strides 1, size and size * components.
+/// Ownership: new handle. Threads: any. Errors: INVALID_ARGUMENT, SIZE_OVERFLOW.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_restriction_create_strided(
     context: *mut sumfact_context,
@@ -91,6 +93,7 @@ unsafe fn derive(
 }
 
 /// Creates a restriction with the nodes of another, negated where `flips`, which is [element][node], is not 0.
+/// Ownership: new handle, which does not need `base`. Threads: any. Errors: SIZE_OVERFLOW.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_restriction_create_oriented(
     base: *const sumfact_restriction,
@@ -109,6 +112,7 @@ pub unsafe extern "C" fn sumfact_restriction_create_oriented(
 
 /// Creates a restriction with the nodes of another, times a tridiagonal matrix for each element. `rows` is
 /// [element][node][below, on, above the diagonal]; the two entries outside each matrix are ignored.
+/// Ownership: new handle, which does not need `base`. Threads: any. Errors: SIZE_OVERFLOW.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_restriction_create_curl_oriented(
     base: *const sumfact_restriction,
@@ -125,6 +129,7 @@ pub unsafe extern "C" fn sumfact_restriction_create_curl_oriented(
 }
 
 /// Creates a restriction like another, with the absolute value of each entry of its orientation.
+/// Ownership: new handle, which does not need `base`. Threads: any. Errors: common.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_restriction_create_unsigned(
     base: *const sumfact_restriction,
@@ -135,6 +140,7 @@ pub unsafe extern "C" fn sumfact_restriction_create_unsigned(
 }
 
 /// Creates a restriction like another, with no orientation.
+/// Ownership: new handle, which does not need `base`. Threads: any. Errors: common.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_restriction_create_unoriented(
     base: *const sumfact_restriction,
@@ -144,7 +150,8 @@ pub unsafe extern "C" fn sumfact_restriction_create_unoriented(
     unsafe { derive(base, result, Restriction::unoriented) }
 }
 
-/// Ends the handle. Null is accepted.
+/// Releases the restriction.
+/// Ownership: ends the handle. Threads: any. Errors: common.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_restriction_destroy(restriction: *mut sumfact_restriction) -> sumfact_status {
     call(|| handles::destroy(restriction, |_| Ok(())))
@@ -152,6 +159,7 @@ pub extern "C" fn sumfact_restriction_destroy(restriction: *mut sumfact_restrict
 
 /// With no flags, copies each element's values out of a node vector, in the layout's order for nodes. With
 /// SUMFACT_TRANSPOSE, sums them into a node vector, which is overwritten unless SUMFACT_ADD is given too.
+/// Ownership: borrows. Threads: any. Errors: SIZE_OVERFLOW, vector errors, backend errors.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_restriction_apply(
     restriction: *const sumfact_restriction,
@@ -183,6 +191,8 @@ pub unsafe extern "C" fn sumfact_restriction_apply(
 }
 
 /// Writes how many times the elements use each entry of a node vector.
+/// Ownership: borrows. Threads: any.
+/// Errors: CONTEXT_MISMATCH, SCALAR_TYPE, LENGTH, LEASED, SIZE_OVERFLOW, backend errors.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_restriction_multiplicity(
     restriction: *const sumfact_restriction,

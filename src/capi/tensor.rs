@@ -50,7 +50,8 @@ pub const SUMFACT_DEFAULT_WORKSPACE: usize = 1073741824;
 const _: () = assert!(SUMFACT_DEFAULT_WORKSPACE == ContractionOptions::DEFAULT_WORKSPACE);
 
 /// Creates a tensor of zeros where the backend computes, or on the host if the device has no room for it.
-/// The tilings are copied. `flags` is 0 or SUMFACT_ON_HOST.
+/// `flags` is 0 or SUMFACT_ON_HOST.
+/// Ownership: new handle. Threads: any. Errors: INVALID_ARGUMENT, SIZE_OVERFLOW, backend errors.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_tensor_create(
     context: *mut sumfact_context,
@@ -65,7 +66,9 @@ pub unsafe extern "C" fn sumfact_tensor_create(
 }
 
 /// As sumfact_tensor_create, for a tensor of which each rank owns a box of tiles, unless `part` is null. Every tile has
-/// one owner. All ranks make this call, and those that create or apply a contraction of the tensor.
+/// one owner.
+/// Ownership: new handle, which keeps the ranks. Threads: any; collective with a part.
+/// Errors: INVALID_ARGUMENT, SIZE_OVERFLOW, backend errors, rank errors.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_tensor_create_across(
     context: *mut sumfact_context,
@@ -108,13 +111,15 @@ pub unsafe extern "C" fn sumfact_tensor_create_across(
     })
 }
 
-/// Ends the handle. Null is accepted.
+/// Releases the tensor.
+/// Ownership: ends the handle. Threads: any, but see sumfact_ranks_create_mpi. Errors: common.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_tensor_destroy(tensor: *mut sumfact_tensor) -> sumfact_status {
     call(|| handles::destroy(tensor, |_| Ok(())))
 }
 
 /// Where the tiles are kept.
+/// Ownership: borrows. Threads: any. Errors: common.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_tensor_memory(tensor: *const sumfact_tensor, memory: *mut Memory) -> sumfact_status {
     call(|| {
@@ -124,7 +129,9 @@ pub unsafe extern "C" fn sumfact_tensor_memory(tensor: *const sumfact_tensor, me
     })
 }
 
-/// A new handle to all of the tensor's entries that this rank has, with the last index fastest. The caller destroys it.
+/// A vector of all of the tensor's entries that this rank has, with the last index fastest.
+/// Ownership: new handle, which shares the tensor's entries and leases, and may outlive it. Threads: any.
+/// Errors: common.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_tensor_vector(
     tensor: *mut sumfact_tensor,
@@ -152,6 +159,7 @@ unsafe fn with_tile(
 }
 
 /// Sets every entry of a tile.
+/// Ownership: borrows. Threads: takes turns. Errors: INVALID_ARGUMENT, SCALAR_TYPE, lease errors, backend errors.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_tensor_fill_tile(
     tensor: *mut sumfact_tensor,
@@ -163,6 +171,8 @@ pub unsafe extern "C" fn sumfact_tensor_fill_tile(
 }
 
 /// Copies a tile's `length` entries in from the host, with its last index fastest.
+/// Ownership: borrows. Threads: takes turns.
+/// Errors: INVALID_ARGUMENT, SCALAR_TYPE, LENGTH, OVERLAP, lease errors, backend errors.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_tensor_write_tile(
     tensor: *mut sumfact_tensor,
@@ -182,6 +192,8 @@ pub unsafe extern "C" fn sumfact_tensor_write_tile(
 }
 
 /// Copies a tile's `length` entries out to the host, with its last index fastest. It waits for the device.
+/// Ownership: borrows. Threads: takes turns.
+/// Errors: INVALID_ARGUMENT, SCALAR_TYPE, LENGTH, OVERLAP, lease errors, backend errors.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_tensor_read_tile(
     tensor: *const sumfact_tensor,
@@ -202,6 +214,8 @@ pub unsafe extern "C" fn sumfact_tensor_read_tile(
 
 /// Plans a contraction such as "ijcd,abcd->ijab" for tensors like these, and allocates at most `workspace` bytes for
 /// it. `flags` is 0 or SUMFACT_PAIR_SYMMETRY.
+/// Ownership: new handle, which keeps the tensors' ranks but not the tensors. Threads: any; collective if ranks share a
+/// tensor. Errors: INVALID_ARGUMENT, CONTEXT_MISMATCH, SCALAR_TYPE, UNSUPPORTED, backend errors, rank errors.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_contraction_create(
     expression: *const c_char,
@@ -234,6 +248,8 @@ pub unsafe extern "C" fn sumfact_contraction_create(
 }
 
 /// C = alpha A B + beta C, summed over the indices that C lacks. If a GPU streams a tensor, or ranks share one, it waits for its work.
+/// Ownership: borrows. Threads: takes turns; collective across ranks.
+/// Errors: INVALID_ARGUMENT, CONTEXT_MISMATCH, SCALAR_TYPE, OVERLAP, lease errors, backend errors, rank errors.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_contraction_apply(
     contraction: *const sumfact_contraction,
@@ -250,7 +266,8 @@ pub extern "C" fn sumfact_contraction_apply(
     })
 }
 
-/// The plan for people to read, valid while the handle is.
+/// The plan, for people to read.
+/// Ownership: the text is the library's, and lives as long as the handle. Threads: any. Errors: common.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_contraction_description(
     contraction: *const sumfact_contraction,
@@ -264,6 +281,7 @@ pub unsafe extern "C" fn sumfact_contraction_description(
 }
 
 /// The bytes of workspace that the plan holds.
+/// Ownership: borrows. Threads: takes turns. Errors: common.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_contraction_workspace(
     contraction: *const sumfact_contraction,
@@ -276,7 +294,8 @@ pub unsafe extern "C" fn sumfact_contraction_workspace(
     })
 }
 
-/// Ends the handle. Null is accepted.
+/// Releases the plan.
+/// Ownership: ends the handle. Threads: any, but see sumfact_ranks_create_mpi. Errors: common.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_contraction_destroy(contraction: *mut sumfact_contraction) -> sumfact_status {
     call(|| handles::destroy(contraction, |_| Ok(())))

@@ -36,6 +36,7 @@ impl sumfact_number {
 }
 
 /// Creates a vector with no values yet. Memory is allocated on each side when that side is first used.
+/// Ownership: new handle. Threads: any. Errors: SIZE_OVERFLOW.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_vector_create(
     context: *mut sumfact_context,
@@ -51,7 +52,9 @@ pub unsafe extern "C" fn sumfact_vector_create(
     })
 }
 
-/// Frees the vector and the arrays that it owns. Null is accepted; a leased vector is refused.
+/// Releases the vector, unless it is leased. This does not bring its values into a borrowed array.
+/// Ownership: ends the handle; the arrays that the vector owns are freed with it.
+/// Threads: any, while no other thread starts a lease. Errors: DESTROY_LEASED.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_vector_destroy(vector: *mut sumfact_vector) -> sumfact_status {
     call(|| {
@@ -63,6 +66,7 @@ pub extern "C" fn sumfact_vector_destroy(vector: *mut sumfact_vector) -> sumfact
 }
 
 /// The number of entries.
+/// Ownership: borrows. Threads: any. Errors: common.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_vector_length(vector: *const sumfact_vector, length: *mut usize) -> sumfact_status {
     call(|| {
@@ -73,6 +77,7 @@ pub unsafe extern "C" fn sumfact_vector_length(vector: *const sumfact_vector, le
 }
 
 /// The type of the entries.
+/// Ownership: borrows. Threads: any. Errors: common.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_vector_scalar(
     vector: *const sumfact_vector,
@@ -88,6 +93,8 @@ pub unsafe extern "C" fn sumfact_vector_scalar(
 /// Leases the array in either memory until sumfact_vector_restore. There are any number of readers, or one writer.
 /// `scalar` is the type that the caller takes the entries for. A device array is ready for work queued on the
 /// context's stream; the call does not wait for it.
+/// Ownership: the caller may use the array until the lease ends, and does not free it. Threads: any.
+/// Errors: SCALAR_TYPE, UNSUPPORTED, lease errors, DEVICE, CAPTURING.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_vector_get(
     vector: *mut sumfact_vector,
@@ -106,6 +113,8 @@ pub unsafe extern "C" fn sumfact_vector_get(
 }
 
 /// Ends one lease.
+/// Ownership: the lease's array may no longer be used. Threads: any, not only the one that took the lease.
+/// Errors: NOT_LEASED; DEVICE or CAPTURING, after which the lease has ended too.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_vector_restore(vector: *mut sumfact_vector) -> sumfact_status {
     call(|| get(vector, "vector")?.restore())
@@ -114,6 +123,8 @@ pub extern "C" fn sumfact_vector_restore(vector: *mut sumfact_vector) -> sumfact
 /// Sets the values from an array of the vector's length. After a failure, the array is still the caller's.
 /// A borrowed or owned array is touched only under a lease from then on. A device array outlives the work queued
 /// on it.
+/// Ownership: as `ownership` says; a borrowed array must outlive the vector, which an operator or a tensor may keep
+/// alive. Threads: any. Errors: SCALAR_TYPE, INVALID_ARGUMENT, UNSUPPORTED, OVERLAP, LEASED, backend errors.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_vector_set(
     vector: *mut sumfact_vector,
@@ -130,8 +141,10 @@ pub unsafe extern "C" fn sumfact_vector_set(
     })
 }
 
-/// Takes back a borrowed or owned array, holding the vector's current values. The caller then frees it.
+/// Takes back a borrowed or owned array, holding the vector's current values.
 /// The vector keeps its values only if they are also in the other memory.
+/// Ownership: the array is the caller's again, to free. Threads: any.
+/// Errors: SCALAR_TYPE, NOTHING_TO_TAKE, lease errors, DEVICE, CAPTURING.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_vector_take(
     vector: *mut sumfact_vector,
@@ -148,6 +161,7 @@ pub unsafe extern "C" fn sumfact_vector_take(
 }
 
 /// Brings the values into one memory now, rather than at their next use there.
+/// Ownership: borrows. Threads: any. Errors: UNSUPPORTED, lease errors, DEVICE, CAPTURING.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_vector_sync(
     vector: *mut sumfact_vector,
@@ -158,24 +172,28 @@ pub unsafe extern "C" fn sumfact_vector_sync(
 }
 
 /// Sets every entry.
+/// Ownership: borrows. Threads: any. Errors: SCALAR_TYPE, LEASED, backend errors.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_vector_fill(vector: *mut sumfact_vector, value: sumfact_number) -> sumfact_status {
     call(|| get(vector, "vector")?.fill(value.value()))
 }
 
 /// vector = x
+/// Ownership: borrows. Threads: any. Errors: vector errors, backend errors.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_vector_copy(vector: *mut sumfact_vector, x: *const sumfact_vector) -> sumfact_status {
     call(|| get(vector, "vector")?.copy_from(&*get(x, "x")?))
 }
 
 /// vector = alpha vector
+/// Ownership: borrows. Threads: any. Errors: SCALAR_TYPE, lease errors, backend errors.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_vector_scale(vector: *mut sumfact_vector, alpha: sumfact_number) -> sumfact_status {
     call(|| get(vector, "vector")?.scale(alpha.value()))
 }
 
 /// vector = alpha x + vector
+/// Ownership: borrows. Threads: any. Errors: vector errors, backend errors.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_vector_axpy(
     vector: *mut sumfact_vector,
@@ -186,6 +204,7 @@ pub extern "C" fn sumfact_vector_axpy(
 }
 
 /// vector = alpha x + beta vector
+/// Ownership: borrows. Threads: any. Errors: vector errors, backend errors.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_vector_axpby(
     vector: *mut sumfact_vector,
@@ -197,6 +216,7 @@ pub extern "C" fn sumfact_vector_axpby(
 }
 
 /// vector = x y, entry by entry. Either input may be the vector itself.
+/// Ownership: borrows. Threads: any. Errors: vector errors, backend errors.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_vector_pointwise_product(
     vector: *mut sumfact_vector,
@@ -207,12 +227,14 @@ pub extern "C" fn sumfact_vector_pointwise_product(
 }
 
 /// Inverts every entry. Zeros stay zero.
+/// Ownership: borrows. Threads: any. Errors: lease errors, backend errors.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_vector_reciprocal(vector: *mut sumfact_vector) -> sumfact_status {
     call(|| get(vector, "vector")?.reciprocal())
 }
 
 /// The sum of conj(x) y, accumulated in double precision. It waits for the device.
+/// Ownership: borrows. Threads: any. Errors: CONTEXT_MISMATCH, SCALAR_TYPE, LENGTH, lease errors, backend errors.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_vector_dot(
     x: *const sumfact_vector,
@@ -229,6 +251,7 @@ pub unsafe extern "C" fn sumfact_vector_dot(
 }
 
 /// A norm, accumulated in double precision. It waits for the device.
+/// Ownership: borrows. Threads: any. Errors: lease errors, backend errors.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sumfact_vector_norm(
     vector: *const sumfact_vector,
