@@ -122,7 +122,7 @@ impl Context {
         Ok(if memory == self.memory() {
             self.backend()
         } else {
-            self.0.host.get_or_try(|| Cpu::new(&self.0.resource))?
+            self.0.host.get_or_try(|| Cpu::new(&Resource { simd: None, ..self.0.resource.clone() }))?
         })
     }
 

@@ -83,12 +83,12 @@ impl Restriction {
     }
 
     /// The offsets in either memory, valid while the restriction lives. Null if it is strided.
-    pub fn offsets(&self, memory: Memory) -> Result<*const u32> {
+    pub(crate) fn offsets(&self, memory: Memory) -> Result<*const u32> {
         self.0.offsets.as_ref().map_or(Ok(null()), |offsets| offsets.constant(memory))
     }
 
     /// The rows of the orientation in either memory, valid while the restriction lives. Null if it has none.
-    pub fn orientation(&self, memory: Memory) -> Result<*const OrientationRow> {
+    pub(crate) fn orientation(&self, memory: Memory) -> Result<*const OrientationRow> {
         self.0.orientation.as_ref().map_or(Ok(null()), |rows| rows.constant(memory))
     }
 

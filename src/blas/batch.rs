@@ -11,7 +11,7 @@ use super::call::Call;
 use super::placement::Placement;
 use crate::context::Context;
 use crate::error::{Result, ensure, error};
-use crate::host_buffer::{collected, reserved};
+use crate::host_buffer::{collected, copied, reserved};
 use crate::scalar::{Scalar, ScalarType};
 use crate::spec::overlap::{Footprint, Listed};
 use crate::spec::{Axis, Memory};
@@ -122,7 +122,7 @@ impl GemmBatch {
         let (context, bits) = (context.clone(), lists.iter().flatten().fold(0, |bits, offset| bits | offset));
         let batch =
             Self { context, scalar, placements, lists, table, bits, spans, has_addresses, cleared: Mutex::default() };
-        let mut starts = batch.lists[2].clone();
+        let mut starts = copied(&batch.lists[2])?;
         starts.sort_unstable();
         // Only matrices that interleave need their columns compared.
         let span = placements[2].end(0, Axis::UNIT)? * scalar.size();

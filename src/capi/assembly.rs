@@ -16,8 +16,7 @@ fn diagonal(op: *const sumfact_operator, blocks: bool, flags: u32, output: *mut 
 }
 
 /// Writes the diagonal of an operator that is linear in its active input, or with SUMFACT_ADD adds it.
-/// Ownership: borrows. Threads: any. Errors: operator errors; LEASED or UNINITIALIZED for a passive input or the
-/// function's context may come after the output was written.
+/// Ownership: borrows. Threads: any. Errors: operator errors.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_operator_diagonal(
     op: *const sumfact_operator,
@@ -28,8 +27,7 @@ pub extern "C" fn sumfact_operator_diagonal(
 }
 
 /// As sumfact_operator_diagonal, with the block that couples each node's components, as [node][row][column].
-/// Ownership: borrows. Threads: any. Errors: INVALID_ARGUMENT, operator errors; LEASED or UNINITIALIZED for a passive
-/// input or the function's context may come after the output was written.
+/// Ownership: borrows. Threads: any. Errors: INVALID_ARGUMENT, operator errors.
 #[unsafe(no_mangle)]
 pub extern "C" fn sumfact_operator_block_diagonal(
     op: *const sumfact_operator,

@@ -57,7 +57,6 @@ pub struct sumfact_coefficient {
 /// A built-in weak form, with the coefficients a and b. All but elasticity act on each component alike.
 #[derive(Clone, Copy, strum::FromRepr)]
 #[repr(i32)]
-#[allow(dead_code, reason = "C makes the values")]
 pub enum sumfact_model {
     /// The integral of a u v.
     Mass = 0,

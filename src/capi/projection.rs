@@ -10,6 +10,7 @@ use super::vector::sumfact_vector;
 use super::{call, sumfact_status};
 use crate::boundary::{array, c_text, choice, result_slot};
 use crate::error::{Error, Result, ensure};
+use crate::host_buffer::copied;
 use crate::{Lattice, Momenta, Projection, ScalarType, Vector, Waves};
 
 /// A planned momentum projection, with its workspace.
@@ -78,7 +79,7 @@ pub unsafe extern "C" fn sumfact_projection_create(
             }
             let (mut waves, mut phases) = (None, Vec::new());
             if momenta.phases.is_null() {
-                let vectors = array(momenta.vectors, count.saturating_mul(dim - 1), "momenta.vectors")?.to_vec();
+                let vectors = copied(array(momenta.vectors, count.saturating_mul(dim - 1), "momenta.vectors")?)?;
                 let source = if momenta.source.is_null() {
                     vec![0.0; dim - 1]
                 } else {

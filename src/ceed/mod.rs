@@ -83,9 +83,10 @@ unsafe fn open(kind: BackendKind, resource: &str, ceed: Ceed) -> Result<()> {
     let context = Context::open(&resource)?;
     let (host, layout) = match context.memory() {
         Memory::Host => (context.clone(), Layout::ElementFastest),
-        Memory::Device => {
-            (Context::open(&Resource { backend: Some(BackendKind::Cpu), ..resource.clone() })?, Layout::ComponentMajor)
-        }
+        Memory::Device => (
+            Context::open(&Resource { backend: Some(BackendKind::Cpu), simd: None, ..resource.clone() })?,
+            Layout::ComponentMajor,
+        ),
     };
     ceed.add_own_source_root()?;
     let is_deterministic = context.memory() == Memory::Host || resource.deterministic;

@@ -2,14 +2,12 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
 use super::simd::{Real, stream_fence, with_isa};
 use super::threads::{Shared, Threads};
 use super::tile::{PREFETCHING_BYTES, Plan, SMALL_SCRATCH, Tile};
 use crate::backend::BasisKernel;
 use crate::error::{Result, checked_size};
-use crate::host_buffer::{CACHE_LINE, HostBuffer};
+use crate::host_buffer::CACHE_LINE;
 use crate::spec::{BasisShape, BasisSpec, BasisTask, Batch, InstructionSet};
 
 /// A batch that moves more than this does not stay in the last-level cache, so its output bypasses it.
@@ -24,8 +22,6 @@ pub(super) struct Contractions<T> {
     task: BasisTask,
     description: String,
     threads: Arc<Threads>,
-    /// One buffer for each call that has ever run at the same time as another.
-    scratch: Mutex<Vec<HostBuffer>>,
 }
 
 impl<T: Real> Contractions<T> {
@@ -33,7 +29,7 @@ impl<T: Real> Contractions<T> {
         let (shape, plan) = (spec.shape(), |packs| with_isa!(packs, S => Plan::new::<S>(spec, task, simd)));
         let [wide, narrow] = [simd, InstructionSet::Scalar].map(|simd| plan(simd).expect("detected at creation"));
         let description = format!("{simd} tiles of {} elements, {}", wide.tile_elements(), wide.summary());
-        Self { wide, narrow, shape, task, description, threads, scratch: Mutex::default() }
+        Self { wide, narrow, shape, task, description, threads }
     }
 }
 
@@ -74,20 +70,18 @@ impl<T: Real> BasisKernel for Contractions<T> {
 
         let parts = self.threads.parts(tiles, bytes);
         let needed = checked_size("the scratch size in bytes", &[parts, plan.scratch_bytes()])?;
-        let reused = self.scratch.lock().pop().filter(|buffer| buffer.len() >= needed);
-        let buffer = reused.map_or_else(|| HostBuffer::new(needed), Ok)?;
-        let scratch = Shared::<u8>::new(buffer.as_ptr());
-        let result = self.threads.split(tiles, parts, |part, range| {
-            for index in range.clone() {
-                let next = (bytes > PREFETCHING_BYTES && index + 1 < range.end).then(|| tile(index + 1));
-                // SAFETY: the tiles are disjoint parts of the batch, and each thread has its own scratch.
-                unsafe { plan.run(&tile(index), next.as_ref(), scratch.at(part * plan.scratch_bytes())) };
-            }
-            if streams {
-                stream_fence();
-            }
-        });
-        self.scratch.lock().push(buffer);
-        result
+        self.threads.with_scratch(needed, |scratch| {
+            let scratch = Shared::<u8>::new(scratch);
+            self.threads.split(tiles, parts, |part, range| {
+                for index in range.clone() {
+                    let next = (bytes > PREFETCHING_BYTES && index + 1 < range.end).then(|| tile(index + 1));
+                    // SAFETY: the tiles are disjoint parts of the batch, and each thread has its own scratch.
+                    unsafe { plan.run(&tile(index), next.as_ref(), scratch.at(part * plan.scratch_bytes())) };
+                }
+                if streams {
+                    stream_fence();
+                }
+            })
+        })
     }
 }

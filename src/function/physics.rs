@@ -144,7 +144,6 @@ macro_rules! arithmetic {
             #[inline(always)]
             fn $method(self, other: Self) -> Self {
                 #[inline(always)]
-                #[allow(dead_code)]
                 fn $apply<V: std::ops::$trait<Output = V>>(a: V, b: V) -> V {
                     a $operator b
                 }

@@ -31,6 +31,11 @@ impl Capabilities {
     pub fn processor(&self) -> &str {
         self.architecture.split(':').next().unwrap_or_default()
     }
+
+    /// The devices with much shared memory are those with the registers for the larger crews.
+    pub(super) fn has_many_registers(&self) -> bool {
+        self.max_shared_bytes >= 96 << 10
+    }
 }
 
 /// The size of a one-dimensional launch.

@@ -81,7 +81,7 @@ impl<D: Driver> Gpu<D> {
     }
 
     /// Chooses whether matrix products do without the vendor's library.
-    pub fn own_blas(mut self, is_own: bool) -> Self {
+    fn own_blas(mut self, is_own: bool) -> Self {
         self.blas.allow_vendor(!is_own);
         self
     }

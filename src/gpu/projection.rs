@@ -140,8 +140,7 @@ impl<D: Driver> Planner<'_, D> {
     fn phases(&self, momenta: std::ops::Range<usize>, most_parts: usize) -> Result<Pass<D>> {
         let ([sites, lanes], times, columns) = (self.spec.slice(), self.spec.times()[0], self.spec.columns());
         let (size, rows, tiles) = (self.spec.scalar.size(), times * columns, momenta.len().div_ceil(8));
-        // The devices with much shared memory are those with the registers for the larger crews.
-        let is_large = self.device.max_shared_bytes >= 96 << 10;
+        let is_large = self.device.has_many_registers();
         let tiles = tiles.div_ceil(tiles.div_ceil(if is_large { 8 } else { 4 }));
         let crew_columns = if tiles > if is_large { 5 } else { 2 } { 2 } else { 1 };
         let (wide, tall) = (tiles.div_ceil(crew_columns), if rows > 16 && crew_columns > 1 { 2 } else { 1 });

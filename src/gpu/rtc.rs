@@ -61,17 +61,11 @@ impl Rtc {
         unsafe { Ok(Getter(self.library.symbol(&format!("{name}Size"))?, self.library.symbol(&name)?)) }
     }
 
-    /// The image, and what the compiler had to say.
-    pub(super) fn compile<'a>(
-        &self,
-        source: &str,
-        options: impl IntoIterator<Item = &'a str>,
-        image: Getter,
-    ) -> Result<(Vec<u8>, String)> {
+    pub(super) fn compile(&self, source: &str, options: &[String], image: Getter) -> Result<Vec<u8>> {
         let text = |text: &str| {
             CString::new(text).map_err(|_| error!(Compilation, "the source or an option contains a NUL byte"))
         };
-        let (source, options) = (text(source)?, options.into_iter().map(text).collect::<Result<Vec<_>>>()?);
+        let (source, options) = (text(source)?, options.iter().map(|option| text(option)).collect::<Result<Vec<_>>>()?);
         let options: Vec<*const c_char> = options.iter().map(|option| option.as_ptr()).collect();
         let (Self { functions, .. }, mut program) = (self, null_mut());
         // SAFETY: the strings outlive the calls, and the program is used only between its creation and destruction.
@@ -90,10 +84,7 @@ impl Rtc {
                 self.get(program, Getter(functions.GetProgramLogSize, functions.GetProgramLog)).unwrap_or_default();
             (functions.DestroyProgram)(&mut program);
             let log = String::from_utf8_lossy(&log).trim_end_matches(['\0', '\n']).to_owned();
-            match image {
-                Ok(image) => Ok((image, log)),
-                Err(cause) => Err(error!(Compilation, "{cause}\n{log}")),
-            }
+            image.map_err(|cause| error!(Compilation, "{cause}\n{log}"))
         }
     }
 

@@ -188,8 +188,12 @@ pub(super) fn assemble(parts: &[Arc<Part>], wanted: Wanted, output: &Vector, add
         let slot = &part.diagonals[usize::from(wanted.blocks)][usize::from(wanted.as_libceed)];
         let diagonal = slot.get_or_try(|| Diagonal::new(part, wanted, len))?;
         factorised.push(diagonal.factorised.clone());
-        probed.extend(&diagonal.rest);
+        if let Some(rest) = &diagonal.rest {
+            // These run only once the output is written.
+            part.check_passive_inputs(output)?;
+            probed.push(rest);
+        }
     }
     run(&factorised, None, Some(output), adds)?;
-    probed.iter().try_for_each(|rest| output.axpy(1.0, &*rest.terms(output.len())?))
+    probed.iter().try_for_each(|rest| rest.add_to(output))
 }

@@ -14,7 +14,7 @@ use crate::spec::matrix::Structure;
 use crate::spec::{Binding, Bindings, FieldMode, OperatorSpec, Port};
 use crate::vector::{Access, Vector};
 
-/// Enough for a warm call to allocate nothing, whatever libCEED allows.
+/// A warm call with this many vectors or fewer allocates nothing.
 pub(crate) type PerField<T> = SmallVec<[T; 16]>;
 
 /// One field's way to the points. `vector` is an index into the call's inputs or outputs.

@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+use parking_lot::Mutex;
 
 use super::diagonal::{Wanted, block_start};
 use super::part::{Group, Part};
@@ -32,7 +32,6 @@ struct Work {
     values: [Vec<Arc<Vector>>; 2],
     ones: Vector,
     picked: Vector,
-    sum: Vector,
 }
 
 pub(super) struct Probing {
@@ -167,20 +166,14 @@ impl Probing {
         let local = Arc::new(Part::new(part.function.clone(), operands, part.domain.clone()));
         let widest = probes.iter().map(|probe| probe.columns.spec().values()).max();
         let most = probes.iter().flat_map(|probe| &probe.rows).map(|[rows, _]| rows.spec().values()).max();
-        let [ones, picked, sum] =
-            [widest, most, Some(len)].map(|len| context.vector(part.function.spec.scalar, len.unwrap_or(0)));
-        let work = Work { values, ones: ones?, picked: picked?, sum: sum? };
+        let [ones, picked] = [widest, most].map(|len| context.vector(part.function.spec.scalar, len.unwrap_or(0)));
+        let work = Work { values, ones: ones?, picked: picked? };
         work.ones.fill(1.0).map(|()| Some(Self { local, work: Mutex::new(work), probes }))
     }
 
-    /// Finds the terms, for an output of that length. They stay as they are while the guard lives.
-    pub(super) fn terms(&self, len: usize) -> Result<MappedMutexGuard<'_, Vector>> {
-        let mut work = self.work.lock();
-        if work.sum.len() != len {
-            work.sum = work.sum.context().vector(work.sum.scalar(), len)?;
-        }
-        let Work { values, ones, picked, sum } = &*work;
-        sum.fill(0.0)?;
+    /// Adds the terms to the output.
+    pub(super) fn add_to(&self, output: &Vector) -> Result<()> {
+        let Work { values, ones, picked } = &*self.work.lock();
         for Probe { source, columns, rows } in &self.probes {
             let source = &values[0][*source];
             columns.scatter(LAYOUT, ones, source)?;
@@ -188,9 +181,9 @@ impl Probing {
             run(std::slice::from_ref(&self.local), None, None, false).and(source.fill(0.0))?;
             for ([rows, entries], result) in rows.iter().zip(&values[1]) {
                 rows.gather(LAYOUT, result, picked)?;
-                entries.scatter_add(LAYOUT, picked, sum)?;
+                entries.scatter_add(LAYOUT, picked, output)?;
             }
         }
-        Ok(MutexGuard::map(work, |work| &mut work.sum))
+        Ok(())
     }
 }

@@ -78,8 +78,7 @@ impl Communicator for Mpi {
         check_running()?;
         values.chunks_mut(PIECE).try_for_each(|sums| {
             // The bindings have no MPI_IN_PLACE.
-            let mut own = crate::host_buffer::zeroed::<f64>(sums.len())?;
-            own.copy_from_slice(sums);
+            let own = crate::host_buffer::copied(sums)?;
             let (own, count, sums) = (own.as_ptr().cast(), sums.len() as c_int, sums.as_mut_ptr().cast());
             // SAFETY: both arrays have that many values.
             unsafe { call!(MPI_Allreduce(own, sums, count, ffi::RSMPI_DOUBLE, ffi::RSMPI_SUM, self.raw)) }

@@ -9,9 +9,9 @@ use crate::error::{Result, ensure};
 use crate::scalar::{Scalar, ScalarType};
 
 /// The most nodes or points along one axis.
-pub const MAX_SIZE_1D: usize = 512;
+const MAX_SIZE_1D: usize = 512;
 /// The most components.
-pub const MAX_COMPONENTS: usize = 1 << 20;
+const MAX_COMPONENTS: usize = 1 << 20;
 /// Past this size, finding a collocated derivative would make creation slow.
 const MAX_COLLOCATED_DERIVATIVE: usize = 128;
 

@@ -7,7 +7,7 @@ use crate::error::{Result, ensure};
 use crate::scalar::{Scalar, ScalarType};
 
 /// The most nodes, and the most points, of a dense basis.
-pub const MAX_DENSE_SIZE: usize = 4096;
+const MAX_DENSE_SIZE: usize = 4096;
 
 /// The kind of functions in a dense basis, which decides the derivative that it has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display, strum::FromRepr)]

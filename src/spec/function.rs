@@ -8,11 +8,11 @@ use crate::error::{Result, ensure};
 use crate::scalar::ScalarType;
 
 /// The most inputs and outputs of a function together.
-pub const MAX_FIELDS: usize = 96;
+pub(crate) const MAX_FIELDS: usize = 96;
 /// The most values at a point, over all inputs and outputs.
-pub const MAX_POINT_VALUES: usize = 4096;
+pub(crate) const MAX_POINT_VALUES: usize = 4096;
 /// The largest vector length of a function.
-pub const MAX_VECTOR_LENGTH: usize = 256;
+pub(crate) const MAX_VECTOR_LENGTH: usize = 256;
 
 /// How an operator takes a field to the points.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display, strum::FromRepr)]

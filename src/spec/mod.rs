@@ -19,23 +19,18 @@ pub(crate) mod schedule;
 pub(crate) mod tensor;
 mod vector;
 
-pub use basis::{BasisKind, BasisShape, BasisSpec, BasisTask, MAX_COMPONENTS, MAX_SIZE_1D, Modes};
-pub use dense::{DenseShape, Family, MAX_DENSE_SIZE};
-pub use fft::{
-    FFT_DIMENSIONS, FftArray, FftKind, FftLayout, FftShape, FftSpec, MAX_FFT_LENGTH, Place, Sweep, SweepTask,
-};
-pub use function::{
-    Call, DeviceFunction, Field, FieldMode, FunctionSpec, HostFunction, MAX_FIELDS, MAX_POINT_VALUES,
-    MAX_VECTOR_LENGTH, Signature,
-};
+pub use basis::{BasisKind, BasisShape, BasisSpec, BasisTask, Modes};
+pub use dense::{DenseShape, Family};
+pub use fft::{FFT_DIMENSIONS, FftArray, FftKind, FftLayout, FftShape, FftSpec, Place, Sweep, SweepTask};
+pub use function::{Call, DeviceFunction, Field, FieldMode, FunctionSpec, HostFunction, Signature};
+pub(crate) use function::{MAX_FIELDS, MAX_POINT_VALUES, MAX_VECTOR_LENGTH};
 pub use gemm::{MatrixView, Products, RankUpdate, Triangle};
 pub use layout::{Batch, Layout, Strides};
 pub use operator::{Binding, Bindings, OperatorSpec, Port};
 pub use orientation::{Orientation, OrientationRow};
-pub use polynomials::MAX_SIZE_AT_POINTS;
 pub use projection::{Lattice, ProjectionSpec, Waves};
 pub use quadrature::Quadrature;
-pub use resource::{BackendKind, InstructionSet, MAX_THREADS, Resource};
+pub use resource::{BackendKind, InstructionSet, Resource};
 pub(crate) use restriction::IndexSet;
 pub use restriction::{Motion, RestrictionShape, RestrictionSpec, Rows, Transfer};
 pub use tensor::{Axes, Axis, MAX_RANK, PairPacking, PairTask, Permutation, Runs};

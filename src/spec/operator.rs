@@ -87,7 +87,7 @@ impl OperatorSpec {
     }
 
     /// The shape of every basis.
-    pub fn basis_shapes(&self) -> impl Iterator<Item = BasisShape> {
+    pub(crate) fn basis_shapes(&self) -> impl Iterator<Item = BasisShape> {
         self.bases().map(|basis| basis.shape())
     }
 
@@ -98,7 +98,7 @@ impl OperatorSpec {
 
     /// The dimension, and the points along an axis, if all bases are tensor products that agree on them. With no
     /// basis, the points are a line.
-    pub fn grid(&self) -> Option<(usize, usize)> {
+    pub(crate) fn grid(&self) -> Option<(usize, usize)> {
         if self.is_at_points || self.bases().any(|basis| basis.kind() != BasisKind::Tensor) {
             return None;
         }

@@ -5,7 +5,8 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::{Axes, Axis};
-use crate::error::{Result, error};
+use crate::error::Result;
+use crate::host_buffer::reserved;
 
 /// Arrays whose strides are so entangled that this many trials do not part them are taken to overlap.
 const MAX_TRIALS: usize = 1 << 26;
@@ -82,10 +83,7 @@ pub(crate) struct Listed(Vec<(Range<usize>, usize)>);
 impl Listed {
     pub(crate) fn new(footprints: impl ExactSizeIterator<Item = Footprint> + Clone) -> Result<Self> {
         let each = footprints.clone().next().map_or(0, |first| first.runs().len());
-        let mut runs = Vec::new();
-        runs.try_reserve_exact(footprints.len().saturating_mul(each)).map_err(|_| {
-            error!(OutOfMemory, "cannot allocate the host memory to check {} matrices", footprints.len())
-        })?;
+        let mut runs = reserved(footprints.len().saturating_mul(each))?;
         runs.extend(footprints.enumerate().flat_map(|(product, own)| own.runs().map(move |run| (run, product))));
         runs.sort_unstable_by_key(|(run, _)| run.start);
         Ok(Self(runs))

@@ -9,7 +9,7 @@ use super::{BasisShape, BasisSpec, Quadrature};
 use crate::error::{Result, ensure};
 
 /// The most nodes or quadrature points along one axis of a basis that is evaluated at arbitrary points.
-pub const MAX_SIZE_AT_POINTS: usize = 64;
+const MAX_SIZE_AT_POINTS: usize = 64;
 
 /// The angle whose cosine is one of that many Chebyshev nodes.
 fn angle(node: usize, count: usize) -> f64 {

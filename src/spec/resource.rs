@@ -6,7 +6,7 @@ use crate::environment;
 use crate::error::{Error, Result, ensure, error};
 
 /// The most threads that a CPU context takes.
-pub const MAX_THREADS: usize = 1024;
+const MAX_THREADS: usize = 1024;
 
 /// A built-in backend.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
@@ -92,7 +92,7 @@ const LAUNCHER_VARIABLES: [&str; 6] = [
 
 impl Resource {
     /// Reads the environment, then a list such as `device=1,deterministic`, which takes precedence.
-    pub fn with_options(backend: Option<BackendKind>, options: &str) -> Result<Self> {
+    pub(crate) fn with_options(backend: Option<BackendKind>, options: &str) -> Result<Self> {
         let rank_on_node =
             LAUNCHER_VARIABLES.iter().find_map(|name| environment::variable(name)?.to_str()?.parse().ok());
         let mut resource = Self { backend, rank_on_node, ..Self::default() };

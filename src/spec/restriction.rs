@@ -204,7 +204,7 @@ impl RestrictionSpec {
     }
 
     /// Whether no entry of the node vector is used twice.
-    pub fn is_injective(&self) -> bool {
+    pub(crate) fn is_injective(&self) -> bool {
         *self.is_injective.get_or_init(|| {
             let (Self { shape, strides, .. }, mut reach) = (self, 0);
             let mut steps =

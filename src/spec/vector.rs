@@ -36,7 +36,7 @@ pub enum MapOp {
 
 impl MapOp {
     /// Whether the old entries of `out` are read.
-    pub fn reads_output(self) -> bool {
+    pub(crate) fn reads_output(self) -> bool {
         !matches!(self, Self::Fill(_) | Self::Copy | Self::Product)
     }
 

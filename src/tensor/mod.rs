@@ -155,7 +155,7 @@ impl Tensor {
     }
 
     /// The ranks that share it, if any do.
-    pub fn ranks(&self) -> Option<&Ranks> {
+    pub(crate) fn ranks(&self) -> Option<&Ranks> {
         self.spread.as_ref().map(|spread| &spread.ranks)
     }
 

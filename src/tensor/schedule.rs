@@ -68,7 +68,7 @@ struct Visit {
     buffer: Option<usize>,
 }
 
-fn view(region: &Region, within: &Region, buffer: Option<usize>) -> View {
+pub(super) fn view(region: &[Range<usize>], within: &[Range<usize>], buffer: Option<usize>) -> View {
     let [dense, own] = [region, within].map(|own| strides(own.iter().map(Range::len)));
     let offset = region.iter().zip(within).zip(own).map(|((own, all), stride)| (own.start - all.start) * stride).sum();
     let axes = region

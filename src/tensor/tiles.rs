@@ -1,9 +1,12 @@
 //! Filling, writing and reading a tensor's tiles.
 
-use super::{Tensor, strides};
+use smallvec::SmallVec;
+
+use super::Tensor;
+use super::schedule::{View, view};
 use crate::error::{Result, ensure};
 use crate::scalar::Scalar;
-use crate::spec::{Axes, Axis, Memory, Permutation};
+use crate::spec::{Axes, Axis, MAX_RANK, Memory, Permutation};
 use crate::vector::Access;
 
 /// The most device memory that a tile passes through at once.
@@ -73,16 +76,8 @@ impl Tensor {
             ensure!(is_own, InvalidArgument, "tile {tile:?} is another rank's; this one has {:?}", self.own_tiles());
         }
         let ranges = tile.iter().zip(&self.tilings).map(|(&number, tiling)| tiling.range(number));
-        let (dense, own) = (strides(ranges.clone().map(|range| range.len())), self.strides());
-        let offset: usize = ranges
-            .clone()
-            .zip(&self.part)
-            .zip(own)
-            .map(|((range, part), stride)| (range.start - part.start) * stride)
-            .sum();
-        let axes =
-            ranges.enumerate().map(|(index, range)| Axis { extent: range.len(), strides: [dense[index], own[index]] });
-        Ok((offset * self.values.scalar().size(), axes.collect()))
+        let View { offset, axes, .. } = view(&ranges.collect::<SmallVec<[_; MAX_RANK]>>(), &self.part, None);
+        Ok((offset * self.values.scalar().size(), axes))
     }
 
     /// # Safety

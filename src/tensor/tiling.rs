@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::error::{Result, ensure};
 use crate::host_buffer::{copied, zeroed};
+use crate::spec::share;
 
 /// The boundaries of an index's tiles. Clones share them.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,7 +42,7 @@ impl Tiling {
             extent.min(1)
         );
         let mut boundaries = zeroed(tiles.saturating_add(1))?;
-        (1..=tiles).for_each(|tile| boundaries[tile] = extent / tiles * tile + tile.min(extent % tiles));
+        (0..tiles).for_each(|tile| boundaries[tile + 1] = share(extent, tiles, tile).end);
         Self::new(&boundaries)
     }
 

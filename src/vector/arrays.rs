@@ -113,7 +113,7 @@ impl Vector {
     }
 
     /// Whether the array in that memory is borrowed from the caller.
-    pub fn is_borrowing(&self, memory: Memory) -> bool {
+    pub(crate) fn is_borrowing(&self, memory: Memory) -> bool {
         self.state.lock().storage(memory).is_some_and(Storage::is_borrowed)
     }
 

@@ -47,7 +47,7 @@ impl Buffer {
     }
 
     /// As [`Vector::is_borrowing`].
-    pub fn is_borrowing(&self, memory: Memory) -> bool {
+    pub(crate) fn is_borrowing(&self, memory: Memory) -> bool {
         self.0.is_borrowing(memory)
     }
 
@@ -91,6 +91,7 @@ impl Buffer {
         }
         // The device copies only whole entries.
         let (device, target) = (self.0.context.device("device memory")?, self.0.lease(Memory::Host, Access::Write)?);
+        ensure!(!device.is_capturing(), Capturing, "a buffer cannot be copied from the device during a graph capture");
         // SAFETY: both arrays have the buffer's size, and the copy is awaited.
         unsafe { device.transfer(Memory::Host, target.pointer(), array, self.bytes())? };
         device.synchronize().and_then(|()| target.finish())

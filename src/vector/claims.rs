@@ -5,6 +5,7 @@
 use std::ops::Range;
 
 use parking_lot::{Condvar, Mutex};
+use smallvec::{SmallVec, smallvec};
 
 use super::{Access, Vector};
 use crate::error::Result;
@@ -13,6 +14,8 @@ use crate::spec::Memory;
 
 /// Threads that merge at once take turns on pages of this size.
 const PAGE_BYTES: usize = 4096;
+
+type Few<T> = SmallVec<[T; 4]>;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
@@ -62,12 +65,12 @@ impl Vector {
 
 impl Claim {
     /// As [`Vector::claim`] for each, in one step so that no two callers wait for each other.
-    pub(crate) fn all<'a>(vectors: impl IntoIterator<Item = &'a Vector>) -> Vec<Self> {
-        let ranges: Vec<_> = vectors.into_iter().filter_map(Vector::shared_addresses).collect();
-        if ranges.is_empty() { Vec::new() } else { Self::when_free(ranges, Role::InPlace) }
+    pub(crate) fn all<'a>(vectors: impl IntoIterator<Item = &'a Vector>) -> Few<Self> {
+        let ranges: Few<_> = vectors.into_iter().filter_map(Vector::shared_addresses).collect();
+        if ranges.is_empty() { Few::new() } else { Self::when_free(ranges, Role::InPlace) }
     }
 
-    fn when_free(ranges: Vec<Range<usize>>, role: Role) -> Vec<Self> {
+    fn when_free(ranges: Few<Range<usize>>, role: Role) -> Few<Self> {
         let (mut claims, excludes) =
             (CLAIMS.lock(), |other| other == Role::InPlace || (other, role) == (Role::Merging, Role::InPlace));
         RELEASED.wait_while(&mut claims, |claims| ranges.iter().any(|own| rivals(claims, own).any(excludes)));
@@ -81,7 +84,7 @@ impl Claim {
 
     /// Moves those entries of a private sum into the claimed vector, which leaves zeros in their place.
     pub(crate) fn merge(self, target: &Vector, sum: &Vector, runs: impl Iterator<Item = Range<usize>>) -> Result<()> {
-        let _merging = Self::when_free(vec![self.0.clone()], Role::Merging);
+        let _merging = Self::when_free(smallvec![self.0.clone()], Role::Merging);
         let (into, from) = (target.operand(Access::ReadWrite, "the output")?, sum.operand(Access::ReadWrite, "a sum")?);
         for run in runs {
             let run = run.start..run.end.min(target.len).min(sum.len);

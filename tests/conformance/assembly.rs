@@ -182,6 +182,14 @@ fn mistakes(subject: &Subject) {
     refused(Operator::composite([&operator; 2]).linearisation_shape(), InvalidArgument, "a sum of 2");
     assert!(download(&short).iter().all(|&value| value == 7.0));
 
+    // No part of this diagonal factorises.
+    let [source, result] = [2, 3].map(|p| Field::active(Interp, 1, p));
+    let problem = Case::new(1, 3, 2, &[source, Field::data(1)], &[result]).on(context);
+    let output = upload(context, F64, &vec![7.0; problem.len]);
+    let lease = problem.passive_vector(1).write::<f64>().unwrap();
+    refused(problem.builder.clone().build().unwrap().diagonal(&output), sumfact::ErrorKind::Leased, "field");
+    assert_eq!((download(&output), drop(lease)).0, vec![7.0; problem.len]);
+
     let at_points = Field { is_active: true, ..BY_SLOT };
     let operator =
         Case::new(1, 2, 0, &[at_points], &[at_points]).at_points(&SPARSE).on(context).builder.build().unwrap();

@@ -19,7 +19,6 @@ crate::suite!(&Subject:
     pointers_need_only_the_alignment_of_a_real_number,
     gemv_with_every_flag,
     updates_with_every_flag,
-    updates_of_every_proportion,
     zero_sizes_follow_the_quick_returns,
     blocks_of_one_matrix_may_be_input_and_output,
     a_batch_of_dot_products_into_neighbouring_entries,
@@ -306,6 +305,12 @@ fn results_repeat_bit_for_bit(subject: &Subject) {
         });
         assert!(results[0] == results[1]);
     }
+}
+
+pub mod long {
+    use super::*;
+
+    crate::suite!(&Subject: updates_of_every_proportion);
 }
 
 pub mod on_gpus {

@@ -143,7 +143,14 @@ fn what_a_capture_cannot_record(subject: &Subject) {
     x.fill(1.0).unwrap();
     let mut unused = Some(lagrange(subject, F64, shape(3, 1, 2, 3)));
     check(unused.as_ref().unwrap(), INTERP, 1);
+    let (buffer, array) = (subject.context.buffer_from(&[1.0]).unwrap(), on_device(subject, &[2.0]));
     let replay = subject.host().capture(stream, &mut || {
+        // SAFETY: the array has the buffer's size.
+        refused(
+            unsafe { buffer.set_pointer(Memory::Device, Ownership::Copy, array.cast()) },
+            ErrorKind::Capturing,
+            "buffer",
+        );
         refused(basis.apply(INTERP, 1, Some(&on_host), &x), ErrorKind::Capturing, "input");
         refused(x.norm(Norm::Two), ErrorKind::Capturing, "norm");
         refused(x.read::<f64>(), ErrorKind::Capturing, "host");
@@ -155,7 +162,9 @@ fn what_a_capture_cannot_record(subject: &Subject) {
     });
     replay();
     replay();
-    assert_eq!(download(&x), [9.0; 64]);
+    assert_eq!((download(&x), buffer.to_vec::<f64>().unwrap()), (vec![9.0; 64], vec![1.0]));
+    // SAFETY: the array came from the host's allocator.
+    unsafe { subject.host().free(array.cast()) };
 }
 
 pub mod large {

@@ -162,7 +162,9 @@ fn main() {
     child::take_over();
     let short = |name: &'static str| name.strip_prefix("conformance::").unwrap();
     let mut trials = Vec::new();
-    for (backend, processor, open) in backends() {
+    for (index, (backend, processor, open)) in backends().into_iter().enumerate() {
+        // What takes no notice of the instruction set runs on the widest alone.
+        let is_distinct = index == 0 || processor != Processor::Cpu;
         let suites = [
             (basis::TESTS, true),
             (vector::TESTS, true),
@@ -175,11 +177,12 @@ fn main() {
             (points::TESTS, true),
             (assembly::TESTS, true),
             (blas::TESTS, true),
+            (blas::long::TESTS, is_distinct),
             (blas_errors::TESTS, true),
-            (contraction::TESTS, true),
+            (contraction::TESTS, is_distinct),
             (contraction::on_gpus::TESTS, processor != Processor::Cpu),
             (blas::on_gpus::TESTS, processor != Processor::Cpu),
-            (fft::TESTS, true),
+            (fft::TESTS, is_distinct),
             (fft::on_gpus::TESTS, processor != Processor::Cpu),
             (projection::TESTS, true),
             (projection::on_gpus::TESTS, processor != Processor::Cpu),

@@ -19,6 +19,7 @@ crate::suite!(&Subject:
     many_kinds_of_field,
     collocated_points,
     many_elements,
+    few_elements_and_many_components,
     scattered_elements_in_a_long_vector,
     fused_agrees_with_unfused,
     what_cannot_be_fused_still_runs,
@@ -125,6 +126,19 @@ fn collocated_points(subject: &Subject) {
     ] {
         check_fused(&subject.context, &Case { quadrature: Quadrature::GaussLobatto, ..case });
     }
+}
+
+/// On the CPU, these run singly, in a partial pack, or both, and the components move in groups of each size.
+fn few_elements_and_many_components(subject: &Subject) {
+    let counts = if subject.processor == Processor::Cpu { &[1, 2, 4, 5, 9, 15, 20][..] } else { &[] };
+    for (index, components) in [1, 2, 3, 5, 9, 17].into_iter().enumerate() {
+        for (&elements, scalar) in counts.iter().flat_map(|count| [(count, F32), (count, F64)]) {
+            let (dim, sizes) =
+                [(3, [10, 11]), (3, [4, 3]), (2, [15, 18]), (3, [3, 5]), (1, [7, 7]), (2, [2, 3])][index];
+            check_fused(&subject.context, &Case { scalar, ..helmholtz(dim, components, sizes, elements) });
+        }
+    }
+    check_fused(&subject.context, &simple(Interp, 3, 9, [2, 3], 3));
 }
 
 fn many_elements(subject: &Subject) {
@@ -284,7 +298,7 @@ fn diagonals_that_do_not_factorise(subject: &Subject) {
 }
 
 fn results_are_repeatable(subject: &Subject) {
-    let (u, shared) = (Field::active(Grad, 2, 3), Field::passive(Interp, 1, 2, Nodes::Blocked));
+    let (u, shared) = (Field::active(Grad, subject.scaled(5, 2), 3), Field::passive(Interp, 1, 2, Nodes::Blocked));
     let case = Case::new(
         3,
         4,

@@ -514,6 +514,10 @@ impl Problem {
         self.fields[self.case.inputs.len()..].iter().filter_map(|plain| plain.vector.as_deref()).map(download).collect()
     }
 
+    pub fn passive_vector(&self, field: usize) -> &Vector {
+        self.fields[field].vector.as_ref().unwrap()
+    }
+
     pub fn result(&self, x: &[f64]) -> Vec<f64> {
         self.reference(&[x.to_vec()]).remove(0).remove(0)
     }

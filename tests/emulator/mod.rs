@@ -134,7 +134,6 @@ impl Machine {
         self.state().allocations.iter().map(|memory| memory.addresses().len()).sum()
     }
 
-    #[allow(dead_code, reason = "the stand-in does not ask")]
     pub fn pinned_arrays(&self) -> usize {
         self.state().pinned.len()
     }

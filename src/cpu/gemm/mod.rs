@@ -12,7 +12,6 @@ use super::Cpu;
 use super::simd::{Isa, with_isa};
 use super::threads::Shared;
 use crate::error::{Result, ensure};
-use crate::host_buffer::HostBuffer;
 use crate::spec::Products;
 use crate::spec::share;
 
@@ -59,12 +58,15 @@ pub(super) unsafe fn multiply<T: Entry>(cpu: &Cpu, products: &Products) -> Resul
                 large::multiply_part(product(piece / parts), parts, piece % parts)
             });
         }
-        let scratch = HostBuffer::new(parts * m * n * size_of::<T>())?;
-        let sums = Shared::<T>::new(scratch.as_ptr());
-        (0..count).map(product).try_for_each(|product| {
-            run(parts, work, &|part| large::multiply(product.partial(share(k, parts, part), sums.at(part * m * n))))?;
-            product.finish(sums.at(0), parts);
-            Ok(())
+        cpu.threads.with_scratch(parts * m * n * size_of::<T>(), |scratch| {
+            let sums = Shared::<T>::new(scratch);
+            (0..count).map(product).try_for_each(|product| {
+                run(parts, work, &|part| {
+                    large::multiply(product.partial(share(k, parts, part), sums.at(part * m * n)))
+                })?;
+                product.finish(sums.at(0), parts);
+                Ok(())
+            })
         })
     }
 }

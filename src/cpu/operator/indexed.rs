@@ -58,11 +58,11 @@ impl<T: Real> Indexed<'_, T> {
                 }
                 #[allow(clippy::needless_range_loop, reason = "it indexes every lane's row")]
                 for entry in 0..entries.len() {
+                    if !upcoming.is_empty() {
+                        prefetch(upcoming.start);
+                        upcoming.start = upcoming.start.wrapping_add(CACHE_LINE);
+                    }
                     if is_far {
-                        if !upcoming.is_empty() {
-                            prefetch(upcoming.start);
-                            upcoming.start = upcoming.start.wrapping_add(CACHE_LINE);
-                        }
                         // One lane in turn fetches a later node, and with it most often the node's neighbours.
                         let later = entries.start + entry + lead;
                         let lane = entry % lanes + if later < size { 0 } else { lanes - 1 };

@@ -104,8 +104,7 @@ impl Tile {
     pub(super) const SMALL: Self = Self { side: 32, crew: [1, 2] };
 
     pub(super) fn large(scalar: ScalarType, device: &Capabilities) -> Self {
-        // The devices with much shared memory are those with the registers for the larger crews.
-        match (scalar.is_complex(), device.max_shared_bytes >= 96 << 10) {
+        match (scalar.is_complex(), device.has_many_registers()) {
             (true, true) | (false, false) => Self { side: 64, crew: [2, 4] },
             (false, true) => Self { side: 128, crew: [4, 4] },
             (true, false) => Self { side: 32, crew: [2, 2] },

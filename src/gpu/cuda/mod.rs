@@ -6,7 +6,7 @@ mod nvrtc;
 
 use std::path::PathBuf;
 
-pub use driver::{Cuda, CudaFunction};
+pub use driver::Cuda;
 pub use nvrtc::Nvrtc;
 
 use crate::environment::path_variable;

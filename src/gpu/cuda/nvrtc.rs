@@ -73,11 +73,6 @@ impl Nvrtc {
         ];
         Ok(Self { rtc, options, image: rtc.getter(image)? })
     }
-
-    /// Compiles with more options, and returns the compiler's log too. `--ptxas-options=-v` reports registers and spills.
-    pub fn compile_with(&self, source: &str, options: &[&str]) -> Result<(Vec<u8>, String)> {
-        self.rtc.compile(source, self.options.iter().map(String::as_str).chain(options.iter().copied()), self.image)
-    }
 }
 
 // SAFETY: the image is NVRTC's own, and the identity has its version and options.
@@ -91,6 +86,6 @@ unsafe impl Compiler for Nvrtc {
     }
 
     fn compile(&self, source: &str) -> Result<Vec<u8>> {
-        Ok(self.compile_with(source, &[])?.0)
+        self.rtc.compile(source, &self.options, self.image)
     }
 }

@@ -164,11 +164,7 @@ pub(super) fn source(
 
     let has_columns = [load, store].map(|side| side.has_columns(extents, *digit));
     let mut order: Vec<usize> = (0..extents.len()).filter(|other| other != digit && extents[*other] > 1).collect();
-    order.sort_by_key(|&other| {
-        if has_columns == [true, false] || has_columns == [true, true] { load } else { store }
-            .step(other)
-            .wrapping_sub(1)
-    });
+    order.sort_by_key(|&other| if has_columns[0] { load } else { store }.step(other).wrapping_sub(1));
     // A transform starts with the radix that the last one ended with, so its points are where they belong.
     let mut stages: Vec<Hold> = Vec::new();
     for transform in 0..transforms {

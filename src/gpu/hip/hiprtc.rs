@@ -82,6 +82,6 @@ unsafe impl Compiler for Hiprtc {
     }
 
     fn compile(&self, source: &str) -> Result<Vec<u8>> {
-        Ok(self.rtc.compile(source, self.options.iter().map(String::as_str), self.image)?.0)
+        self.rtc.compile(source, &self.options, self.image)
     }
 }

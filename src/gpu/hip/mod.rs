@@ -5,5 +5,5 @@ mod driver;
 mod hipblas;
 mod hiprtc;
 
-pub use driver::{Hip, HipFunction};
+pub use driver::Hip;
 pub use hiprtc::Hiprtc;

@@ -276,15 +276,17 @@ impl Inspector {
     /// Checks that no element is inverted, and says whether all are affine.
     fn run(&self, number: impl Fn(usize) -> usize) -> Result<bool> {
         self.passes.iter().try_for_each(|pass| pass.apply(None, None))?;
-        let counts: Vec<f64> = with_scalar!(self.flags.scalar(), T => collected(self.flags.read::<T>()?.iter().map(|count| count.widen().re)))?;
-        match counts.chunks(2).position(|counts| counts[0] != 0.0) {
-            Some(element) => Err(error!(
-                InvertedElement,
-                "element {} is inverted: its Jacobian is not positive at {:.0} of its points",
-                number(element),
-                counts[2 * element]
-            )),
-            None => Ok(counts.chunks(2).all(|counts| counts[1] == 0.0)),
-        }
+        with_scalar!(self.flags.scalar(), T => {
+            let flags = self.flags.read::<T>()?;
+            let mut counts = flags.as_chunks::<2>().0.iter().map(|pair| pair.map(|count| count.widen().re));
+            match counts.clone().enumerate().find(|(_, own)| own[0] != 0.0) {
+                Some((element, [count, _])) => Err(error!(
+                    InvertedElement,
+                    "element {} is inverted: its Jacobian is not positive at {count:.0} of its points",
+                    number(element)
+                )),
+                None => Ok(counts.all(|own| own[1] == 0.0)),
+            }
+        })
     }
 }

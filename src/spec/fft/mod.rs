@@ -15,7 +15,7 @@ use crate::error::{Result, checked_size, ensure, error};
 use crate::scalar::ScalarType;
 
 /// The longest axis of a transform.
-pub const MAX_FFT_LENGTH: usize = 1 << 30;
+const MAX_FFT_LENGTH: usize = 1 << 30;
 
 /// A sweep's dimensions: one of extent 1, the batch, and three axes.
 pub const FFT_DIMENSIONS: usize = 5;
