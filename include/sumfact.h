@@ -1,7 +1,28 @@
 // The C interface of sumfact. Generated from src/capi: do not edit.
 //
-// Every function may be called from any thread. One that fails returns a sumfact_error, leaves its results and
-// its objects as they were, and keeps a message for sumfact_last_error.
+// Each function's comment ends with its ownership, threads and errors, in these terms.
+//
+// Ownership. Unless it says otherwise, a function uses its arguments only during the call, and copies what it keeps.
+//   borrows: just that. A GPU may still be working on vectors and tensors when the call returns.
+//   new handle: the caller ends it with its type's destroy function. The object keeps its context, if it has one.
+//   keeps: holds another object alive, so handles may be destroyed in any order.
+//   ends the handle: null is accepted. The object is freed once no other handle, object or running call keeps it.
+// Threads. A call leases the vectors, buffers and tensors that it uses, an operator's and a function's own included.
+//   any: any thread, also at once on the same objects. A lease that conflicts is not waited for, but gives LEASED.
+//   takes turns: as any, but calls on one object wait for each other to use its workspace.
+//   collective: all of the ranks make the call, in the same order as their other such calls, and one at a time.
+// Errors, without SUMFACT_ERROR_. A failure keeps a message for sumfact_last_error.
+//   common, which any function that returns a status may give unlisted: NULL_ARGUMENT, INVALID_HANDLE, UNKNOWN_FLAG,
+//     OUT_OF_MEMORY, INTERNAL, INVALID_ARGUMENT for a misaligned array, SIZE_OVERFLOW for one past the address space.
+//   lease errors: LEASED, UNINITIALIZED. vector errors: those, CONTEXT_MISMATCH, SCALAR_TYPE, LENGTH, OVERLAP.
+//   backend errors: COMPILATION, DEVICE and CAPTURING on a GPU, where DEVICE may come from work queued earlier;
+//     SYSTEM if a thread cannot start.
+//   mesh errors, when a built-in operator reads new or changed coordinates: INVERTED_ELEMENT, lease and backend errors.
+//   operator errors: UNSUPPORTED, SIZE_OVERFLOW, FUNCTION, and vector, mesh and backend errors.
+//   rank errors, in a collective call: RANKS_DISAGREE, COMMUNICATION, and the error of any other rank.
+// A call that fails makes no handle. One that is refused for its arguments leaves its results and objects as they were.
+// After FUNCTION, COMMUNICATION, OUT_OF_MEMORY, INTERNAL, a backend error, or a lease that another thread took midway,
+// the values of its outputs and of a function's writable context are unspecified.
 
 #ifndef SUMFACT_H
 #define SUMFACT_H
@@ -734,44 +755,58 @@ extern "C" {
 #endif // __cplusplus
 
 // The library's ABI version, to compare with SUMFACT_ABI_VERSION.
+// Ownership: none. Threads: any. Errors: none.
 uint32_t sumfact_abi_version(void);
 
 // The library's release, such as "0.1.0".
+// Ownership: the text is static. Threads: any. Errors: none.
 const char *sumfact_version(void);
 
-// The message of this thread's latest failure, valid until its next one. Never null.
+// The message of this thread's latest failure. Never null.
+// Ownership: the text is the library's, until this thread's next failure or its exit. Threads: any. Errors: none.
 const char *sumfact_last_error(void);
 
 // Adds sumfact's resources to the libCEED in this process. Call it before CeedInit; a second call does nothing.
+// Ownership: none. Threads: any, while no other thread is in CeedInit or CeedRegister.
+// Errors: UNAVAILABLE without libCEED, INVALID_ARGUMENT if libCEED refuses.
 sumfact_status sumfact_ceed_register(void);
 
 // Writes the diagonal of an operator that is linear in its active input, or with SUMFACT_ADD adds it.
+// Ownership: borrows. Threads: any. Errors: operator errors.
 sumfact_status sumfact_operator_diagonal(const sumfact_operator *op, uint32_t flags, sumfact_vector *output);
 
 // As sumfact_operator_diagonal, with the block that couples each node's components, as [node][row][column].
+// Ownership: borrows. Threads: any. Errors: INVALID_ARGUMENT, operator errors.
 sumfact_status sumfact_operator_block_diagonal(const sumfact_operator *op, uint32_t flags, sumfact_vector *output);
 
 // The entries of the matrix in coordinate form: those of every element's own matrix, to be summed.
+// Ownership: borrows. Threads: any. Errors: UNSUPPORTED, SIZE_OVERFLOW, mesh errors.
 sumfact_status sumfact_operator_entries(const sumfact_operator *op, size_t *entries);
 
 // Writes the row and the column of each entry into two arrays on the host, which have room for exactly `entries`.
+// Ownership: borrows. Threads: any. Errors: LENGTH, OVERLAP, UNSUPPORTED, SIZE_OVERFLOW, mesh errors.
 sumfact_status sumfact_operator_sparsity(const sumfact_operator *op, size_t entries, size_t *rows, size_t *columns);
 
 // Overwrites the vector with the value of each entry. The operator is linear in its active input, and need not be square.
+// Ownership: borrows. Threads: takes turns. Errors: operator errors.
 sumfact_status sumfact_operator_assemble(const sumfact_operator *op,
                                          sumfact_vector *values);
 
 // The values at a point of the active inputs together, and of the active outputs. The operator is no composite.
+// Ownership: borrows. Threads: any. Errors: INVALID_ARGUMENT, mesh errors.
 sumfact_status sumfact_operator_linearisation_shape(const sumfact_operator *op, size_t *inputs, size_t *outputs);
 
 // Overwrites the vector with the matrix of a linear function at each point, as [input value][output value]. The
 // restriction is that of a field with no basis, with a component for each entry of the matrix.
+// Ownership: borrows, but the operator may keep the restriction for later calls. Threads: any.
+// Errors: INVALID_ARGUMENT, operator errors.
 sumfact_status sumfact_operator_linearise(const sumfact_operator *op,
                                           const sumfact_restriction *restriction,
                                           sumfact_vector *output);
 
 // Creates a basis from copies of its 1D arrays, whose entries are of the type `scalar`: F32 or F64.
 // `interp` and `grad` have q rows of p entries; `points` and `weights` have q entries.
+// Ownership: new handle. Threads: any. Errors: INVALID_ARGUMENT, SCALAR_TYPE, SIZE_OVERFLOW.
 sumfact_status sumfact_basis_create(sumfact_context *context,
                                     sumfact_scalar scalar,
                                     sumfact_shape shape,
@@ -784,6 +819,7 @@ sumfact_status sumfact_basis_create(sumfact_context *context,
 // Creates a basis from copies of any element's matrices. `interp` and `derivative` are [field][point][node], and
 // `points` is [dimension][point]. H1 has one field of values and `dim` of derivatives. The others have `dim` of
 // values, and one of derivatives, or three for a curl in 3D.
+// Ownership: new handle. Threads: any. Errors: INVALID_ARGUMENT, SCALAR_TYPE, SIZE_OVERFLOW.
 sumfact_status sumfact_basis_create_dense(sumfact_context *context,
                                           sumfact_scalar scalar,
                                           sumfact_family family,
@@ -795,19 +831,23 @@ sumfact_status sumfact_basis_create_dense(sumfact_context *context,
                                           sumfact_basis **basis);
 
 // Creates the Lagrange basis on p Gauss-Lobatto nodes, evaluated at the q points of a rule on [-1, 1].
+// Ownership: new handle. Threads: any. Errors: INVALID_ARGUMENT, SCALAR_TYPE, SIZE_OVERFLOW.
 sumfact_status sumfact_basis_create_lagrange(sumfact_context *context,
                                              sumfact_scalar scalar,
                                              sumfact_shape shape,
                                              sumfact_quadrature quadrature,
                                              sumfact_basis **basis);
 
-// Frees the basis. Null is accepted. A captured graph that uses it must not run afterwards.
+// Releases the basis. A captured graph that uses it must not run afterwards.
+// Ownership: ends the handle. Threads: any. Errors: common.
 sumfact_status sumfact_basis_destroy(sumfact_basis *basis);
 
 // The sizes. A dense basis has one axis, with all of its nodes and points.
+// Ownership: borrows. Threads: any. Errors: common.
 sumfact_status sumfact_basis_shape(const sumfact_basis *basis, sumfact_shape *shape);
 
 // Copies out the arrays, laid out as for creating the basis, as F32 or F64. A null array is left out.
+// Ownership: borrows. Threads: any. Errors: SCALAR_TYPE.
 sumfact_status sumfact_basis_arrays(const sumfact_basis *basis,
                                     sumfact_scalar scalar,
                                     void *interp,
@@ -816,6 +856,7 @@ sumfact_status sumfact_basis_arrays(const sumfact_basis *basis,
                                     void *weights);
 
 // The entries that sumfact_basis_apply reads from its input and writes to its output.
+// Ownership: borrows. Threads: any. Errors: INVALID_ARGUMENT, UNSUPPORTED, SIZE_OVERFLOW.
 sumfact_status sumfact_basis_lengths(const sumfact_basis *basis,
                                      uint32_t flags,
                                      size_t elements,
@@ -825,6 +866,8 @@ sumfact_status sumfact_basis_lengths(const sumfact_basis *basis,
 // Applies the basis to a batch of elements. `flags` holds at least one mode. `input` is null for the weights alone.
 // Either vector may be longer than needed: an overwriting transposed application zeroes the output's tail, and
 // every other keeps it.
+// Ownership: borrows. Threads: any; a dense basis takes turns.
+// Errors: INVALID_ARGUMENT, UNSUPPORTED, SIZE_OVERFLOW, vector errors, backend errors.
 sumfact_status sumfact_basis_apply(const sumfact_basis *basis,
                                    uint32_t flags,
                                    sumfact_layout layout,
@@ -834,6 +877,8 @@ sumfact_status sumfact_basis_apply(const sumfact_basis *basis,
 
 // Evaluates a tensor-product basis at each element's own points, or sums from them into the nodes. The reference
 // coordinates are [dimension][slot], and the point values [field][component][slot]. The layout orders the nodes alone.
+// Ownership: borrows. Threads: takes turns.
+// Errors: INVALID_ARGUMENT, UNSUPPORTED, SIZE_OVERFLOW, vector errors, backend errors.
 sumfact_status sumfact_basis_apply_at_points(const sumfact_basis *basis,
                                              uint32_t flags,
                                              sumfact_layout layout,
@@ -843,6 +888,7 @@ sumfact_status sumfact_basis_apply_at_points(const sumfact_basis *basis,
                                              sumfact_vector *output);
 
 // C = alpha op(A) op(B) + beta C. As in every routine, a zero beta never reads C, and a zero alpha never A or B.
+// Ownership: borrows. Threads: any. Errors: LEADING_DIMENSION, SIZE_OVERFLOW, vector errors, backend errors.
 sumfact_status sumfact_gemm(sumfact_context *context,
                             sumfact_gemm_shape shape,
                             sumfact_number alpha,
@@ -852,6 +898,7 @@ sumfact_status sumfact_gemm(sumfact_context *context,
                             sumfact_matrix c);
 
 // sumfact_gemm for `count` products, whose matrices are each a stride after the last.
+// Ownership: borrows. Threads: any. Errors: LEADING_DIMENSION, SIZE_OVERFLOW, vector errors, backend errors.
 sumfact_status sumfact_gemm_strided(sumfact_context *context,
                                     sumfact_gemm_shape shape,
                                     size_t count,
@@ -862,6 +909,7 @@ sumfact_status sumfact_gemm_strided(sumfact_context *context,
                                     sumfact_matrix c);
 
 // y = alpha op(A) x + beta y. As in the reference BLAS, y is left alone if A has no entries.
+// Ownership: borrows. Threads: any. Errors: LEADING_DIMENSION, SIZE_OVERFLOW, vector errors, backend errors.
 sumfact_status sumfact_gemv(sumfact_context *context,
                             sumfact_gemv_shape shape,
                             sumfact_number alpha,
@@ -871,6 +919,8 @@ sumfact_status sumfact_gemv(sumfact_context *context,
                             sumfact_matrix y);
 
 // C = alpha op(A) op(B)^H + conj(alpha) op(B) op(A)^H + beta C, with a real diagonal.
+// Ownership: borrows. Threads: any.
+// Errors: INVALID_ARGUMENT, LEADING_DIMENSION, SIZE_OVERFLOW, vector errors, backend errors.
 sumfact_status sumfact_her2k(sumfact_context *context,
                              sumfact_update_shape shape,
                              sumfact_number alpha,
@@ -880,6 +930,8 @@ sumfact_status sumfact_her2k(sumfact_context *context,
                              sumfact_matrix c);
 
 // C = alpha op(A) op(A)^H + beta C, with a real diagonal.
+// Ownership: borrows. Threads: any.
+// Errors: INVALID_ARGUMENT, LEADING_DIMENSION, SIZE_OVERFLOW, vector errors, backend errors.
 sumfact_status sumfact_herk(sumfact_context *context,
                             sumfact_update_shape shape,
                             double alpha,
@@ -888,6 +940,8 @@ sumfact_status sumfact_herk(sumfact_context *context,
                             sumfact_matrix c);
 
 // C = alpha op(A) op(B)^T + alpha op(B) op(A)^T + beta C
+// Ownership: borrows. Threads: any.
+// Errors: INVALID_ARGUMENT, LEADING_DIMENSION, SIZE_OVERFLOW, vector errors, backend errors.
 sumfact_status sumfact_syr2k(sumfact_context *context,
                              sumfact_update_shape shape,
                              sumfact_number alpha,
@@ -897,6 +951,8 @@ sumfact_status sumfact_syr2k(sumfact_context *context,
                              sumfact_matrix c);
 
 // C = alpha op(A) op(A)^T + beta C
+// Ownership: borrows. Threads: any.
+// Errors: INVALID_ARGUMENT, LEADING_DIMENSION, SIZE_OVERFLOW, vector errors, backend errors.
 sumfact_status sumfact_syrk(sumfact_context *context,
                             sumfact_update_shape shape,
                             sumfact_number alpha,
@@ -904,7 +960,8 @@ sumfact_status sumfact_syrk(sumfact_context *context,
                             sumfact_number beta,
                             sumfact_matrix c);
 
-// Prepares `count` products whose matrices start at those entries of three vectors. The lists are copied.
+// Prepares `count` products whose matrices start at those entries of three vectors.
+// Ownership: new handle. Threads: any. Errors: LEADING_DIMENSION, SIZE_OVERFLOW, OVERLAP, DEVICE, CAPTURING.
 sumfact_status sumfact_gemm_batch_create(sumfact_context *context,
                                          sumfact_scalar scalar,
                                          sumfact_gemm_shape shape,
@@ -918,7 +975,9 @@ sumfact_status sumfact_gemm_batch_create(sumfact_context *context,
                                          sumfact_gemm_batch **batch);
 
 // Prepares `count` products whose matrices start at those addresses, in the memory that the backend computes in.
-// The lists themselves are on the host, and are copied. The matrices must outlive the work that the batch queues.
+// The lists themselves are on the host.
+// Ownership: new handle; the matrices stay the caller's, and must outlive the work that the batch queues.
+// Threads: any. Errors: INVALID_ARGUMENT, LEADING_DIMENSION, SIZE_OVERFLOW, OVERLAP, DEVICE, CAPTURING.
 sumfact_status sumfact_gemm_batch_create_pointers(sumfact_context *context,
                                                   sumfact_scalar scalar,
                                                   sumfact_gemm_shape shape,
@@ -932,6 +991,8 @@ sumfact_status sumfact_gemm_batch_create_pointers(sumfact_context *context,
                                                   sumfact_gemm_batch **batch);
 
 // C = alpha op(A) op(B) + beta C for each product. For a batch of pointers, the three vectors are null.
+// Ownership: borrows. Threads: any; no lease guards a batch of pointers, so nothing else may write its matrices or
+// read its C meanwhile. Errors: INVALID_ARGUMENT, vector errors, backend errors.
 sumfact_status sumfact_gemm_batch_apply(const sumfact_gemm_batch *batch,
                                         sumfact_number alpha,
                                         sumfact_vector *a,
@@ -940,6 +1001,8 @@ sumfact_status sumfact_gemm_batch_apply(const sumfact_gemm_batch *batch,
                                         sumfact_vector *c);
 
 // As sumfact_gemm_batch_apply, with an alpha and a beta for each product.
+// Ownership: borrows. Threads: any; no lease guards a batch of pointers, so nothing else may write its matrices or
+// read its C meanwhile. Errors: INVALID_ARGUMENT, vector errors, backend errors.
 sumfact_status sumfact_gemm_batch_apply_each(const sumfact_gemm_batch *batch,
                                              sumfact_vector *alphas,
                                              sumfact_vector *a,
@@ -947,55 +1010,77 @@ sumfact_status sumfact_gemm_batch_apply_each(const sumfact_gemm_batch *batch,
                                              sumfact_vector *betas,
                                              sumfact_vector *c);
 
-// Ends the handle. Null is accepted.
+// Releases the batch.
+// Ownership: ends the handle. Threads: any. Errors: common.
 sumfact_status sumfact_gemm_batch_destroy(sumfact_gemm_batch *batch);
 
 // Creates a buffer with no contents yet.
+// Ownership: new handle. Threads: any. Errors: common.
 sumfact_status sumfact_buffer_create(sumfact_context *context, size_t bytes, sumfact_buffer **buffer);
 
 // As sumfact_vector_destroy.
+// Ownership: ends the handle; the arrays that the buffer owns are freed with it.
+// Threads: any, while no other thread starts a lease. Errors: DESTROY_LEASED.
 sumfact_status sumfact_buffer_destroy(sumfact_buffer *buffer);
 
 // As sumfact_vector_set.
+// Ownership: as `ownership` says; a borrowed array must outlive the buffer, which a function may keep alive.
+// Threads: any. Errors: INVALID_ARGUMENT, UNSUPPORTED, OVERLAP, LEASED, DEVICE, CAPTURING.
 sumfact_status sumfact_buffer_set(sumfact_buffer *buffer,
                                   sumfact_memory memory,
                                   sumfact_ownership ownership,
                                   const void *data);
 
 // As sumfact_vector_take.
+// Ownership: the array is the caller's again, to free. Threads: any.
+// Errors: NOTHING_TO_TAKE, lease errors, DEVICE, CAPTURING.
 sumfact_status sumfact_buffer_take(sumfact_buffer *buffer, sumfact_memory memory, void **data);
 
 // As sumfact_vector_get.
+// Ownership: the caller may use the array until the lease ends, and does not free it. Threads: any.
+// Errors: UNSUPPORTED, lease errors, DEVICE, CAPTURING.
 sumfact_status sumfact_buffer_get(sumfact_buffer *buffer, sumfact_memory memory, sumfact_access access, void **data);
 
 // As sumfact_vector_restore.
+// Ownership: the lease's array may no longer be used. Threads: any, not only the one that took the lease.
+// Errors: NOT_LEASED; DEVICE or CAPTURING, after which the lease has ended too.
 sumfact_status sumfact_buffer_restore(sumfact_buffer *buffer);
 
 // Opens "auto", "cpu", "cuda" or "hip", with options after a colon, as in "cuda:device=1".
+// Ownership: new handle. Threads: any; the thread's current GPU is the default.
+// Errors: INVALID_ARGUMENT, UNAVAILABLE, DEVICE.
 sumfact_status sumfact_context_create(const char *resource, sumfact_context **context);
 
-// Ends the handle. Null is accepted.
+// Releases the context.
+// Ownership: ends the handle. Threads: any. Errors: common.
 sumfact_status sumfact_context_destroy(sumfact_context *context);
 
-// The backend's short name, such as "cuda". The text lives as long as the handle.
+// The backend's short name, such as "cuda".
+// Ownership: the text is the library's, and lives as long as the handle. Threads: any. Errors: common.
 sumfact_status sumfact_context_backend(const sumfact_context *context, const char **name);
 
-// The device, and why "auto" passed over any backend. The text lives as long as the handle.
+// The device, and why "auto" passed over any backend.
+// Ownership: the text is the library's, and lives as long as the handle. Threads: any. Errors: common.
 sumfact_status sumfact_context_description(const sumfact_context *context, const char **description);
 
 // The memory that the backend computes in.
+// Ownership: borrows. Threads: any. Errors: common.
 sumfact_status sumfact_context_memory(const sumfact_context *context, sumfact_memory *memory);
 
 // Queues later calls on a cudaStream_t or hipStream_t, behind the calls made so far. Null is the legacy default
-// stream. The stream must live until it is replaced, or until the context and all of its objects are gone.
+// stream.
+// Ownership: the stream stays the caller's, and must live until it is replaced, or the context and all of its objects
+// are gone. Threads: any, while no other call uses the context. Errors: UNSUPPORTED on the CPU, DEVICE.
 sumfact_status sumfact_context_set_stream(sumfact_context *context, void *stream);
 
 // Waits for all calls made so far.
+// Ownership: borrows. Threads: any. Errors: DEVICE, CAPTURING.
 sumfact_status sumfact_context_synchronize(sumfact_context *context);
 
 // Plans `batch` transforms of 1 to 3 axes in the precision of `scalar`, whose results are multiplied by `scale`.
 // A null layout is dense with the last axis fastest, and in place between real and complex, its real rows are padded
 // to the length of the complex ones. `flags` is 0 or SUMFACT_IN_PLACE.
+// Ownership: new handle. Threads: any. Errors: INVALID_ARGUMENT, SIZE_OVERFLOW, OVERLAP, backend errors.
 sumfact_status sumfact_fft_create(sumfact_context *context,
                                   sumfact_scalar scalar,
                                   sumfact_fft_kind kind,
@@ -1011,6 +1096,8 @@ sumfact_status sumfact_fft_create(sumfact_context *context,
 // Runs the plan. In place, `input` and `output` are one vector, which for a real transform may be of either type.
 // `multiplier` is null, or for a convolution one dense complex spectrum. `workspace` is a complex vector, or null for
 // the plan's own.
+// Ownership: borrows. Threads: any; calls that use the plan's own workspace take turns.
+// Errors: INVALID_ARGUMENT, vector errors, backend errors.
 sumfact_status sumfact_fft_apply(const sumfact_fft *fft,
                                  sumfact_vector *input,
                                  sumfact_vector *multiplier,
@@ -1018,36 +1105,47 @@ sumfact_status sumfact_fft_apply(const sumfact_fft *fft,
                                  sumfact_vector *workspace);
 
 // The complex entries of workspace that a call takes.
+// Ownership: borrows. Threads: any. Errors: common.
 sumfact_status sumfact_fft_workspace(const sumfact_fft *fft, size_t *length);
 
-// The plan's passes for people to read, valid while the handle is.
+// The plan's passes, for people to read.
+// Ownership: the text is the library's, and lives as long as the handle. Threads: any. Errors: common.
 sumfact_status sumfact_fft_description(const sumfact_fft *fft, const char **description);
 
-// Ends the handle. Null is accepted.
+// Releases the plan.
+// Ownership: ends the handle. Threads: any. Errors: common.
 sumfact_status sumfact_fft_destroy(sumfact_fft *fft);
 
 // Creates a function on F32 or F64 values. On a GPU its source is read here, and compiled at its first use.
-// Unless its context is writable, several threads may call it at once.
+// Unless its context is writable, several threads, the library's own among them, may call it at once.
+// Ownership: new handle; `info->pointer` must stay callable while the function lives. Threads: any.
+// Errors: INVALID_ARGUMENT, SCALAR_TYPE, SIZE_OVERFLOW, SYSTEM if a source file cannot be read.
 sumfact_status sumfact_function_create(sumfact_context *context,
                                        sumfact_scalar scalar,
                                        const sumfact_function_info *info,
                                        sumfact_function **function);
 
-// Ends the handle. Null is accepted.
+// Releases the function.
+// Ownership: ends the handle. Threads: any. Errors: common.
 sumfact_status sumfact_function_destroy(sumfact_function *function);
 
 // Gives the function the context that it gets from now on, in every operator, or none. Its contents may change
 // between calls. If `is_writable` is not zero, the buffer shows the function's writes afterwards, and the CPU calls
 // the function from one thread.
+// Ownership: the function keeps the buffer until it is replaced.
+// Threads: any; a call that is running may use either buffer. Errors: CONTEXT_MISMATCH.
 sumfact_status sumfact_function_set_context(sumfact_function *function, sumfact_buffer *buffer, int is_writable);
 
 // Evaluates the function alone, with a vector [value][point] for each input and each output.
+// Ownership: borrows. Threads: any. Errors: UNSUPPORTED, SIZE_OVERFLOW, FUNCTION, vector errors, backend errors.
 sumfact_status sumfact_function_apply(const sumfact_function *function,
                                       size_t points,
                                       sumfact_vector *const *inputs,
                                       sumfact_vector *const *outputs);
 
 // Creates an operator from a function and an operand for each of its fields.
+// Ownership: new handle, which keeps the function and the operands' restrictions, bases and vectors. Threads: any.
+// Errors: INVALID_ARGUMENT, CONTEXT_MISMATCH, SCALAR_TYPE, LENGTH, UNSUPPORTED, SIZE_OVERFLOW.
 sumfact_status sumfact_operator_create(const sumfact_function *function,
                                        const sumfact_operand *operands,
                                        size_t count,
@@ -1057,6 +1155,8 @@ sumfact_status sumfact_operator_create(const sumfact_function *function,
 // component for each axis, and may change between applications. Their restriction, and that of each field with no
 // basis, has either an element of size 1 for each slot, or the operator's elements with room for their points. The
 // bases are tensor products, and the weights are 1.
+// Ownership: new handle, which keeps every object that it is given. Threads: any.
+// Errors: INVALID_ARGUMENT, CONTEXT_MISMATCH, SCALAR_TYPE, LENGTH, UNSUPPORTED, SIZE_OVERFLOW.
 sumfact_status sumfact_operator_create_at_points(const sumfact_function *function,
                                                  const sumfact_operand *operands,
                                                  size_t count,
@@ -1067,6 +1167,8 @@ sumfact_status sumfact_operator_create_at_points(const sumfact_function *functio
 
 // Creates a built-in operator on a space. The mesh is a space at the same points, with a component for each
 // dimension; the operator follows any change to its coordinates. `coefficients` holds a, and b if the model has it.
+// Ownership: new handle, which keeps every object that it is given. Threads: any.
+// Errors: INVALID_ARGUMENT, CONTEXT_MISMATCH, SCALAR_TYPE, LENGTH, UNSUPPORTED, SIZE_OVERFLOW, mesh errors.
 sumfact_status sumfact_operator_create_model(sumfact_model model,
                                              const sumfact_coefficient *coefficients,
                                              sumfact_space mesh,
@@ -1075,43 +1177,54 @@ sumfact_status sumfact_operator_create_model(sumfact_model model,
                                              sumfact_operator **result);
 
 // Creates the sum of operators. With none, it is zero.
+// Ownership: new handle, which keeps the parts. Threads: any. Errors: common.
 sumfact_status sumfact_operator_create_composite(sumfact_operator *const *parts,
                                                  size_t count,
                                                  sumfact_operator **result);
 
 // Creates the same operator on the listed elements alone, with the same vectors. A host that adds the results of a few
 // subsets can exchange its halo while one of them runs. Each part of a sum must have as many elements.
+// Ownership: new handle, which keeps the function, bases and vectors of `op`. Threads: any.
+// Errors: INVALID_ARGUMENT, LENGTH, SIZE_OVERFLOW, mesh errors.
 sumfact_status sumfact_operator_create_subset(const sumfact_operator *op,
                                               const size_t *elements,
                                               size_t count,
                                               sumfact_operator **result);
 
-// Ends the handle. Null is accepted.
+// Releases the operator.
+// Ownership: ends the handle. Threads: any. Errors: common.
 sumfact_status sumfact_operator_destroy(sumfact_operator *op);
 
 // Overwrites the output and each passive output, or with SUMFACT_ADD adds to them. The input or the output may be
 // null if no field of that kind is active.
+// Ownership: borrows. Threads: any; an unfused operator takes turns. On the CPU, threads may add into one borrowed
+// array, each through a vector of its own. Errors: operator errors.
 sumfact_status sumfact_operator_apply(const sumfact_operator *op,
                                       uint32_t flags,
                                       const sumfact_vector *input,
                                       sumfact_vector *output);
 
 // Prepares the kernels, and gives 1 if every part is fused and 0 if not. SUMFACT_LOG=info says why one is not.
+// Ownership: borrows. Threads: any. Errors: UNSUPPORTED, SIZE_OVERFLOW, mesh errors, backend errors.
 sumfact_status sumfact_operator_is_fused(const sumfact_operator *op, int *answer);
 
 // Creates a set of points from a copy of each element's count, which may be 0. A pitch other than 0 gives every
 // element that many slots, of which its points take the first. `flags` is 0 or SUMFACT_INTERLACED.
+// Ownership: new handle. Threads: any. Errors: INVALID_ARGUMENT, SIZE_OVERFLOW.
 sumfact_status sumfact_points_create(const size_t *counts,
                                      size_t elements,
                                      size_t pitch,
                                      uint32_t flags,
                                      sumfact_points **points);
 
-// Ends the handle. Null is accepted.
+// Releases the set of points.
+// Ownership: ends the handle. Threads: any. Errors: common.
 sumfact_status sumfact_points_destroy(sumfact_points *points);
 
 // Plans a projection in a complex type. `part` is null, or this rank's sites, to which the lanes, the fields and any
-// phases then belong. All of its ranks make the call.
+// phases then belong.
+// Ownership: new handle, which keeps the ranks. Threads: any; collective with a part. Errors: INVALID_ARGUMENT,
+// CONTEXT_MISMATCH, SCALAR_TYPE, LENGTH, SIZE_OVERFLOW, lease errors, backend errors, rank errors.
 sumfact_status sumfact_projection_create(sumfact_context *context,
                                          sumfact_scalar scalar,
                                          const sumfact_lattice *lattice,
@@ -1121,33 +1234,44 @@ sumfact_status sumfact_projection_create(sumfact_context *context,
 
 // Overwrites the result, `[momentum][time][word]` for the whole lattice, with the sums over space of phase times field.
 // Both vectors have exactly the plan's lengths. `flags` is 0 or SUMFACT_TIMED. Across ranks, it waits for its work.
+// Ownership: borrows. Threads: takes turns; collective across ranks.
+// Errors: vector errors, backend errors, rank errors.
 sumfact_status sumfact_projection_apply(const sumfact_projection *projection,
                                         uint32_t flags,
                                         const sumfact_vector *field,
                                         sumfact_vector *result);
 
 // The entries of workspace that the plan holds, beside its copy of any phases.
+// Ownership: borrows. Threads: any. Errors: common.
 sumfact_status sumfact_projection_workspace(const sumfact_projection *projection, size_t *length);
 
-// The plan's passes for people to read, valid while the handle is.
+// The plan's passes, for people to read.
+// Ownership: the text is the library's, and lives as long as the handle. Threads: any. Errors: common.
 sumfact_status sumfact_projection_description(const sumfact_projection *projection, const char **description);
 
-// Ends the handle. Null is accepted.
+// Releases the plan.
+// Ownership: ends the handle. Threads: any, but see sumfact_ranks_create_mpi. Errors: common.
 sumfact_status sumfact_projection_destroy(sumfact_projection *projection);
 
-// Creates ranks over the host's functions. The struct is copied, and `user` must outlive all that is made on the ranks.
+// Creates ranks over the host's functions.
+// Ownership: new handle; the functions and `user` must outlive it and all that is made on it. Threads: any.
+// Errors: INVALID_ARGUMENT, SIZE_OVERFLOW.
 sumfact_status sumfact_ranks_create(const sumfact_communicator *communicator, sumfact_ranks **ranks);
 
-// Creates ranks over a duplicate of the MPI_Comm that `communicator` points to. All of its ranks make this call.
-// It is SUMFACT_ERROR_UNSUPPORTED unless the library was built with the feature `mpi`, which must be for the host's MPI.
-sumfact_status sumfact_ranks_create_mpi(const void *communicator,
-                                        sumfact_ranks **ranks);
+// Creates ranks over a duplicate of the MPI_Comm that `communicator` points to. It is SUMFACT_ERROR_UNSUPPORTED unless
+// the library was built with the feature `mpi`, which must be for the host's MPI. Destroying the last of the ranks and
+// the objects that keep them calls MPI_Comm_free if MPI is running, so all ranks do that, on a thread fit for MPI.
+// Ownership: new handle; the communicator stays the caller's. Threads: collective.
+// Errors: UNSUPPORTED, INVALID_ARGUMENT, rank errors.
+sumfact_status sumfact_ranks_create_mpi(const void *communicator, sumfact_ranks **ranks);
 
-// Ends the handle. Null is accepted.
+// Releases the ranks.
+// Ownership: ends the handle. Threads: any, but see sumfact_ranks_create_mpi. Errors: common.
 sumfact_status sumfact_ranks_destroy(sumfact_ranks *ranks);
 
 // Creates a restriction from a copy of its offsets, which are on the host. Component c of node n of element e is at
 // offsets[e * size + n] + c * component_stride. Nodes may be repeated, or unused.
+// Ownership: new handle. Threads: any. Errors: INVALID_ARGUMENT, SIZE_OVERFLOW.
 sumfact_status sumfact_restriction_create(sumfact_context *context,
                                           sumfact_restriction_shape shape,
                                           size_t component_stride,
@@ -1156,6 +1280,7 @@ sumfact_status sumfact_restriction_create(sumfact_context *context,
 
 // Creates a restriction with component c of node n of element e at n * node_stride + c * component_stride +
 // e * element_stride. Point data is read fastest with the strides 1, size and size * components.
+// Ownership: new handle. Threads: any. Errors: INVALID_ARGUMENT, SIZE_OVERFLOW.
 sumfact_status sumfact_restriction_create_strided(sumfact_context *context,
                                                   sumfact_restriction_shape shape,
                                                   size_t node_stride,
@@ -1164,27 +1289,33 @@ sumfact_status sumfact_restriction_create_strided(sumfact_context *context,
                                                   sumfact_restriction **restriction);
 
 // Creates a restriction with the nodes of another, negated where `flips`, which is [element][node], is not 0.
+// Ownership: new handle, which does not need `base`. Threads: any. Errors: SIZE_OVERFLOW.
 sumfact_status sumfact_restriction_create_oriented(const sumfact_restriction *base,
                                                    const uint8_t *flips,
                                                    sumfact_restriction **result);
 
 // Creates a restriction with the nodes of another, times a tridiagonal matrix for each element. `rows` is
 // [element][node][below, on, above the diagonal]; the two entries outside each matrix are ignored.
+// Ownership: new handle, which does not need `base`. Threads: any. Errors: SIZE_OVERFLOW.
 sumfact_status sumfact_restriction_create_curl_oriented(const sumfact_restriction *base,
                                                         const int8_t *rows,
                                                         sumfact_restriction **result);
 
 // Creates a restriction like another, with the absolute value of each entry of its orientation.
+// Ownership: new handle, which does not need `base`. Threads: any. Errors: common.
 sumfact_status sumfact_restriction_create_unsigned(const sumfact_restriction *base, sumfact_restriction **result);
 
 // Creates a restriction like another, with no orientation.
+// Ownership: new handle, which does not need `base`. Threads: any. Errors: common.
 sumfact_status sumfact_restriction_create_unoriented(const sumfact_restriction *base, sumfact_restriction **result);
 
-// Ends the handle. Null is accepted.
+// Releases the restriction.
+// Ownership: ends the handle. Threads: any. Errors: common.
 sumfact_status sumfact_restriction_destroy(sumfact_restriction *restriction);
 
 // With no flags, copies each element's values out of a node vector, in the layout's order for nodes. With
 // SUMFACT_TRANSPOSE, sums them into a node vector, which is overwritten unless SUMFACT_ADD is given too.
+// Ownership: borrows. Threads: any. Errors: SIZE_OVERFLOW, vector errors, backend errors.
 sumfact_status sumfact_restriction_apply(const sumfact_restriction *restriction,
                                          uint32_t flags,
                                          sumfact_layout layout,
@@ -1192,10 +1323,13 @@ sumfact_status sumfact_restriction_apply(const sumfact_restriction *restriction,
                                          sumfact_vector *output);
 
 // Writes how many times the elements use each entry of a node vector.
+// Ownership: borrows. Threads: any.
+// Errors: CONTEXT_MISMATCH, SCALAR_TYPE, LENGTH, LEASED, SIZE_OVERFLOW, backend errors.
 sumfact_status sumfact_restriction_multiplicity(const sumfact_restriction *restriction, sumfact_vector *output);
 
 // Creates a tensor of zeros where the backend computes, or on the host if the device has no room for it.
-// The tilings are copied. `flags` is 0 or SUMFACT_ON_HOST.
+// `flags` is 0 or SUMFACT_ON_HOST.
+// Ownership: new handle. Threads: any. Errors: INVALID_ARGUMENT, SIZE_OVERFLOW, backend errors.
 sumfact_status sumfact_tensor_create(sumfact_context *context,
                                      sumfact_scalar scalar,
                                      size_t rank,
@@ -1204,7 +1338,9 @@ sumfact_status sumfact_tensor_create(sumfact_context *context,
                                      sumfact_tensor **tensor);
 
 // As sumfact_tensor_create, for a tensor of which each rank owns a box of tiles, unless `part` is null. Every tile has
-// one owner. All ranks make this call, and those that create or apply a contraction of the tensor.
+// one owner.
+// Ownership: new handle, which keeps the ranks. Threads: any; collective with a part.
+// Errors: INVALID_ARGUMENT, SIZE_OVERFLOW, backend errors, rank errors.
 sumfact_status sumfact_tensor_create_across(sumfact_context *context,
                                             sumfact_scalar scalar,
                                             size_t rank,
@@ -1213,19 +1349,26 @@ sumfact_status sumfact_tensor_create_across(sumfact_context *context,
                                             uint32_t flags,
                                             sumfact_tensor **tensor);
 
-// Ends the handle. Null is accepted.
+// Releases the tensor.
+// Ownership: ends the handle. Threads: any, but see sumfact_ranks_create_mpi. Errors: common.
 sumfact_status sumfact_tensor_destroy(sumfact_tensor *tensor);
 
 // Where the tiles are kept.
+// Ownership: borrows. Threads: any. Errors: common.
 sumfact_status sumfact_tensor_memory(const sumfact_tensor *tensor, sumfact_memory *memory);
 
-// A new handle to all of the tensor's entries that this rank has, with the last index fastest. The caller destroys it.
+// A vector of all of the tensor's entries that this rank has, with the last index fastest.
+// Ownership: new handle, which shares the tensor's entries and leases, and may outlive it. Threads: any.
+// Errors: common.
 sumfact_status sumfact_tensor_vector(sumfact_tensor *tensor, sumfact_vector **vector);
 
 // Sets every entry of a tile.
+// Ownership: borrows. Threads: takes turns. Errors: INVALID_ARGUMENT, SCALAR_TYPE, lease errors, backend errors.
 sumfact_status sumfact_tensor_fill_tile(sumfact_tensor *tensor, const size_t *tile, sumfact_number value);
 
 // Copies a tile's `length` entries in from the host, with its last index fastest.
+// Ownership: borrows. Threads: takes turns.
+// Errors: INVALID_ARGUMENT, SCALAR_TYPE, LENGTH, OVERLAP, lease errors, backend errors.
 sumfact_status sumfact_tensor_write_tile(sumfact_tensor *tensor,
                                          const size_t *tile,
                                          sumfact_scalar scalar,
@@ -1233,6 +1376,8 @@ sumfact_status sumfact_tensor_write_tile(sumfact_tensor *tensor,
                                          size_t length);
 
 // Copies a tile's `length` entries out to the host, with its last index fastest. It waits for the device.
+// Ownership: borrows. Threads: takes turns.
+// Errors: INVALID_ARGUMENT, SCALAR_TYPE, LENGTH, OVERLAP, lease errors, backend errors.
 sumfact_status sumfact_tensor_read_tile(const sumfact_tensor *tensor,
                                         const size_t *tile,
                                         sumfact_scalar scalar,
@@ -1241,6 +1386,8 @@ sumfact_status sumfact_tensor_read_tile(const sumfact_tensor *tensor,
 
 // Plans a contraction such as "ijcd,abcd->ijab" for tensors like these, and allocates at most `workspace` bytes for
 // it. `flags` is 0 or SUMFACT_PAIR_SYMMETRY.
+// Ownership: new handle, which keeps the tensors' ranks but not the tensors. Threads: any; collective if ranks share a
+// tensor. Errors: INVALID_ARGUMENT, CONTEXT_MISMATCH, SCALAR_TYPE, UNSUPPORTED, backend errors, rank errors.
 sumfact_status sumfact_contraction_create(const char *expression,
                                           const sumfact_tensor *a,
                                           const sumfact_tensor *b,
@@ -1250,6 +1397,8 @@ sumfact_status sumfact_contraction_create(const char *expression,
                                           sumfact_contraction **contraction);
 
 // C = alpha A B + beta C, summed over the indices that C lacks. If a GPU streams a tensor, or ranks share one, it waits for its work.
+// Ownership: borrows. Threads: takes turns; collective across ranks.
+// Errors: INVALID_ARGUMENT, CONTEXT_MISMATCH, SCALAR_TYPE, OVERLAP, lease errors, backend errors, rank errors.
 sumfact_status sumfact_contraction_apply(const sumfact_contraction *contraction,
                                          sumfact_number alpha,
                                          const sumfact_tensor *a,
@@ -1257,33 +1406,43 @@ sumfact_status sumfact_contraction_apply(const sumfact_contraction *contraction,
                                          sumfact_number beta,
                                          sumfact_tensor *c);
 
-// The plan for people to read, valid while the handle is.
+// The plan, for people to read.
+// Ownership: the text is the library's, and lives as long as the handle. Threads: any. Errors: common.
 sumfact_status sumfact_contraction_description(const sumfact_contraction *contraction, const char **description);
 
 // The bytes of workspace that the plan holds.
+// Ownership: borrows. Threads: takes turns. Errors: common.
 sumfact_status sumfact_contraction_workspace(const sumfact_contraction *contraction, size_t *bytes);
 
-// Ends the handle. Null is accepted.
+// Releases the plan.
+// Ownership: ends the handle. Threads: any, but see sumfact_ranks_create_mpi. Errors: common.
 sumfact_status sumfact_contraction_destroy(sumfact_contraction *contraction);
 
 // Creates a vector with no values yet. Memory is allocated on each side when that side is first used.
+// Ownership: new handle. Threads: any. Errors: SIZE_OVERFLOW.
 sumfact_status sumfact_vector_create(sumfact_context *context,
                                      sumfact_scalar scalar,
                                      size_t length,
                                      sumfact_vector **vector);
 
-// Frees the vector and the arrays that it owns. Null is accepted; a leased vector is refused.
+// Releases the vector, unless it is leased. This does not bring its values into a borrowed array.
+// Ownership: ends the handle; the arrays that the vector owns are freed with it.
+// Threads: any, while no other thread starts a lease. Errors: DESTROY_LEASED.
 sumfact_status sumfact_vector_destroy(sumfact_vector *vector);
 
 // The number of entries.
+// Ownership: borrows. Threads: any. Errors: common.
 sumfact_status sumfact_vector_length(const sumfact_vector *vector, size_t *length);
 
 // The type of the entries.
+// Ownership: borrows. Threads: any. Errors: common.
 sumfact_status sumfact_vector_scalar(const sumfact_vector *vector, sumfact_scalar *scalar);
 
 // Leases the array in either memory until sumfact_vector_restore. There are any number of readers, or one writer.
 // `scalar` is the type that the caller takes the entries for. A device array is ready for work queued on the
 // context's stream; the call does not wait for it.
+// Ownership: the caller may use the array until the lease ends, and does not free it. Threads: any.
+// Errors: SCALAR_TYPE, UNSUPPORTED, lease errors, DEVICE, CAPTURING.
 sumfact_status sumfact_vector_get(sumfact_vector *vector,
                                   sumfact_scalar scalar,
                                   sumfact_memory memory,
@@ -1291,54 +1450,70 @@ sumfact_status sumfact_vector_get(sumfact_vector *vector,
                                   void **array);
 
 // Ends one lease.
+// Ownership: the lease's array may no longer be used. Threads: any, not only the one that took the lease.
+// Errors: NOT_LEASED; DEVICE or CAPTURING, after which the lease has ended too.
 sumfact_status sumfact_vector_restore(sumfact_vector *vector);
 
 // Sets the values from an array of the vector's length. After a failure, the array is still the caller's.
 // A borrowed or owned array is touched only under a lease from then on. A device array outlives the work queued
 // on it.
+// Ownership: as `ownership` says; a borrowed array must outlive the vector, which an operator or a tensor may keep
+// alive. Threads: any. Errors: SCALAR_TYPE, INVALID_ARGUMENT, UNSUPPORTED, OVERLAP, LEASED, backend errors.
 sumfact_status sumfact_vector_set(sumfact_vector *vector,
                                   sumfact_scalar scalar,
                                   sumfact_memory memory,
                                   sumfact_ownership ownership,
                                   const void *array);
 
-// Takes back a borrowed or owned array, holding the vector's current values. The caller then frees it.
+// Takes back a borrowed or owned array, holding the vector's current values.
 // The vector keeps its values only if they are also in the other memory.
+// Ownership: the array is the caller's again, to free. Threads: any.
+// Errors: SCALAR_TYPE, NOTHING_TO_TAKE, lease errors, DEVICE, CAPTURING.
 sumfact_status sumfact_vector_take(sumfact_vector *vector, sumfact_scalar scalar, sumfact_memory memory, void **array);
 
 // Brings the values into one memory now, rather than at their next use there.
+// Ownership: borrows. Threads: any. Errors: UNSUPPORTED, lease errors, DEVICE, CAPTURING.
 sumfact_status sumfact_vector_sync(sumfact_vector *vector, sumfact_memory memory);
 
 // Sets every entry.
+// Ownership: borrows. Threads: any. Errors: SCALAR_TYPE, LEASED, backend errors.
 sumfact_status sumfact_vector_fill(sumfact_vector *vector, sumfact_number value);
 
 // vector = x
+// Ownership: borrows. Threads: any. Errors: vector errors, backend errors.
 sumfact_status sumfact_vector_copy(sumfact_vector *vector, const sumfact_vector *x);
 
 // vector = alpha vector
+// Ownership: borrows. Threads: any. Errors: SCALAR_TYPE, lease errors, backend errors.
 sumfact_status sumfact_vector_scale(sumfact_vector *vector, sumfact_number alpha);
 
 // vector = alpha x + vector
+// Ownership: borrows. Threads: any. Errors: vector errors, backend errors.
 sumfact_status sumfact_vector_axpy(sumfact_vector *vector, sumfact_number alpha, const sumfact_vector *x);
 
 // vector = alpha x + beta vector
+// Ownership: borrows. Threads: any. Errors: vector errors, backend errors.
 sumfact_status sumfact_vector_axpby(sumfact_vector *vector,
                                     sumfact_number alpha,
                                     const sumfact_vector *x,
                                     sumfact_number beta);
 
 // vector = x y, entry by entry. Either input may be the vector itself.
+// Ownership: borrows. Threads: any. Errors: vector errors, backend errors.
 sumfact_status sumfact_vector_pointwise_product(sumfact_vector *vector,
                                                 const sumfact_vector *x,
                                                 const sumfact_vector *y);
 
 // Inverts every entry. Zeros stay zero.
+// Ownership: borrows. Threads: any. Errors: lease errors, backend errors.
 sumfact_status sumfact_vector_reciprocal(sumfact_vector *vector);
 
 // The sum of conj(x) y, accumulated in double precision. It waits for the device.
+// Ownership: borrows. Threads: any. Errors: CONTEXT_MISMATCH, SCALAR_TYPE, LENGTH, lease errors, backend errors.
 sumfact_status sumfact_vector_dot(const sumfact_vector *x, const sumfact_vector *y, sumfact_number *result);
 
 // A norm, accumulated in double precision. It waits for the device.
+// Ownership: borrows. Threads: any. Errors: lease errors, backend errors.
 sumfact_status sumfact_vector_norm(const sumfact_vector *vector, sumfact_norm norm, double *result);
 
 #ifdef __cplusplus

@@ -51,3 +51,13 @@ fn every_function_value_and_struct_is_pinned() {
 fn is_in_name(letter: char) -> bool {
     letter.is_ascii_alphanumeric() || letter == '_'
 }
+
+#[test]
+fn every_function_documents_its_ownership_threads_and_errors() {
+    let declarations = include_str!("../include/sumfact.h").split_once("extern \"C\" {").unwrap().1.split("\n\n");
+    let functions: Vec<&str> = declarations.filter(|text| text.ends_with(");")).collect();
+    assert!(functions.len() > 100);
+    for text in functions {
+        assert!(["Ownership:", "Threads:", "Errors:"].iter().all(|word| text.contains(word)), "{text}");
+    }
+}

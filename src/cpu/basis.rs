@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use super::simd::{Real, stream_fence, with_isa};
 use super::threads::{Shared, Threads};
-use super::tile::{PREFETCHING_BYTES, Plan, SMALL_SCRATCH, Tile};
+use super::tile::{Plan, SMALL_SCRATCH, Tile};
 use crate::backend::BasisKernel;
 use crate::error::{Result, checked_size};
 use crate::host_buffer::CACHE_LINE;
 use crate::spec::{BasisShape, BasisSpec, BasisTask, Batch, InstructionSet};
 
+/// A call that touches less than this is near enough to the core that prefetching only costs time.
+const PREFETCHING_BYTES: usize = 2 << 20;
 /// A batch that moves more than this does not stay in the last-level cache, so its output bypasses it.
 const STREAMING_BYTES: usize = 24 << 20;
 

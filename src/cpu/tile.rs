@@ -12,8 +12,6 @@ use crate::spec::{BasisSpec, BasisTask, Batch, InstructionSet, Layout, Strides};
 const CUBE_BYTES: usize = 16 << 10;
 /// Prefetching more of the next tile would push the one at hand out of the cache.
 pub(super) const MAX_PREFETCHED_LINES: usize = 1 << 13;
-/// A call that touches less than this is near enough to the core that prefetching only costs time.
-pub(super) const PREFETCHING_BYTES: usize = 2 << 20;
 /// Scratch for a whole pack of elements is always acceptable up to this size.
 pub(super) const SMALL_SCRATCH: usize = 4 << 20;
 

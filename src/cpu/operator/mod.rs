@@ -14,11 +14,11 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 
 use self::ownership::{Deferred, Ownership};
-use self::pipeline::Pipeline;
+use self::pipeline::{Pipeline, point_bytes};
 use self::script::{Script, Tile};
 use super::simd::{Pack, Real, with_isa};
 use super::threads::Threads;
-use super::tile::{PREFETCHING_BYTES, SMALL_SCRATCH};
+use super::tile::SMALL_SCRATCH;
 use crate::backend::OperatorKernel;
 use crate::error::{Result, checked_size};
 use crate::host_buffer::HostBuffer;
@@ -95,7 +95,7 @@ impl<T: Real> Fused<T> {
         ownership: Option<&Ownership>,
         workspace: &mut Workspace<T>,
     ) -> Result<()> {
-        let (step, prefetches) = (pipeline.tile_elements(), self.bytes() > PREFETCHING_BYTES);
+        let step = pipeline.tile_elements();
         let Workspace { scratch, scripts, deferred, .. } = workspace;
         if scratch.len() < pipeline.scratch_bytes() {
             (*scratch, *scripts) = (HostBuffer::new(pipeline.scratch_bytes())?, Vec::new());
@@ -104,7 +104,7 @@ impl<T: Real> Fused<T> {
             let end = elements.end.min(first + step);
             let key = [pipeline.lanes(), (end - first).div_ceil(pipeline.lanes())];
             let index = scripts.iter().position(|(other, _)| *other == key).unwrap_or_else(|| {
-                scripts.push((key, pipeline.script(&self.spec, key[1], scratch.as_ptr(), prefetches)));
+                scripts.push((key, pipeline.script(&self.spec, key[1], scratch.as_ptr())));
                 scripts.len() - 1
             });
             let waiting = ownership.and_then(|ownership| ownership.waiting(first / step));
@@ -115,12 +115,6 @@ impl<T: Real> Fused<T> {
             }
         }
         Ok(())
-    }
-
-    /// The size of the values at all points, as a measure of time.
-    fn bytes(&self) -> usize {
-        (self.spec.elements * self.spec.points)
-            .saturating_mul(self.spec.function.signature.values() * self.spec.columns * size_of::<T>())
     }
 }
 
@@ -136,7 +130,7 @@ impl<T: Real> OperatorKernel for Fused<T> {
         let narrow = || self.narrow.get_or_try(|| Self::pipeline(&self.spec, InstructionSet::Scalar, self.simd));
         let narrow = (packed < elements).then(narrow).transpose()?;
         let tiles = packed.div_ceil(step);
-        let parts = if bindings.writes_context { 1 } else { self.threads.parts(tiles, self.bytes()) };
+        let parts = if bindings.writes_context { 1 } else { self.threads.parts(tiles, point_bytes(&self.spec)) };
         checked_size("the scratch size in bytes", &[parts, self.main.scratch_bytes()])?;
         let ownership = (parts > 1)
             .then(|| self.ownership.get_or_try(|| Ownership::new(&self.spec, packed, step, parts)))

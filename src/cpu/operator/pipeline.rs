@@ -17,8 +17,10 @@ use crate::spec::{BasisKind, BasisSpec, InstructionSet, OperatorSpec, Port, shar
 
 /// The size that a chunk's fields together aim for.
 const CHUNK_BYTES: usize = 32 << 10;
-/// The same for one element, whose planes are too short for a function's SIMD.
-const LONE_CHUNK_BYTES: usize = 256 << 10;
+/// Where planes gain nothing, elements stay whole up to this size: with one lane, and with data that is near.
+const WHOLE_BYTES: usize = 256 << 10;
+/// An operator with fewer [`point_bytes`] has its data near enough that prefetching only costs time.
+const FAR_BYTES: usize = 12 << 20;
 /// The times to move one pack by offsets and by strides, and for the function to take one, where a contraction's
 /// load or store takes 1.
 const INDEXED_TIME: usize = 8;
@@ -60,6 +62,7 @@ pub(super) struct Pipeline<T> {
     weights: Vec<(usize, Vec<T>)>,
     moves: Moves<T>,
     simd: InstructionSet,
+    prefetches: bool,
     packs: usize,
     chunks: usize,
     /// Where those parts start, in values, and where they end.
@@ -75,7 +78,6 @@ struct Draft<'a, T> {
     scratch: *mut T,
     packs: usize,
     chunk_len: usize,
-    prefetches: bool,
     actions: Vec<(Action<T>, usize)>,
 }
 
@@ -113,6 +115,12 @@ impl<T> Ends<T> for Component<'_, T> {
     }
 }
 
+/// The size of the values at all points, as a measure of time.
+pub(super) fn point_bytes(spec: &OperatorSpec) -> usize {
+    (spec.elements * spec.points)
+        .saturating_mul(spec.function.signature.values() * spec.columns * spec.function.scalar.size())
+}
+
 /// In how many moves a port's nodes get their components. Those that are neighbours go together, up to a vector.
 fn groups<T>(port: &Port, moves: &Moves<T>) -> usize {
     let are_neighbours = port.restriction.node_offsets().is_some() && port.restriction.strides().component == 1;
@@ -144,11 +152,11 @@ impl<T: Real> Pipeline<T> {
         let pack_bytes = spec.points * (function.signature.values() + scratch_values) * lanes * size_of::<T>();
         let packs = (CHUNK_BYTES / pack_bytes).clamp(1, spec.elements.div_ceil(lanes));
         let needs_whole_elements = passages.iter().any(|passage| passage.way.is_none() && passage.orienting.is_some());
+        let prefetches = point_bytes(spec) > FAR_BYTES;
+        let most = if lanes > 1 && prefetches { CHUNK_BYTES } else { WHOLE_BYTES };
         let chunks = spec
             .grid()
-            .filter(|&(dim, _)| {
-                dim == 3 && pack_bytes > if lanes > 1 { CHUNK_BYTES } else { LONE_CHUNK_BYTES } && !needs_whole_elements
-            })
+            .filter(|&(dim, _)| dim == 3 && pack_bytes > most && !needs_whole_elements)
             .map_or(1, |(_, q)| q);
         let chunk_points = spec.points / chunks;
         let chunk_len = (packs * chunk_points * lanes).next_multiple_of(function.vector_length);
@@ -192,7 +200,7 @@ impl<T: Real> Pipeline<T> {
             collected((0..chunks * chunk_len).map(|index| T::narrow(basis.weight(point(index)).into())))
         };
         let weights = spec.weights.iter().map(|(field, basis)| Ok((*field, table(basis)?))).collect::<Result<_>>()?;
-        Ok(Self { passages, rooms, weights, moves, simd, packs, chunks, nodes, function_scratch, end })
+        Ok(Self { passages, rooms, weights, moves, simd, prefetches, packs, chunks, nodes, function_scratch, end })
     }
 
     pub(super) fn lanes(&self) -> usize {
@@ -208,11 +216,10 @@ impl<T: Real> Pipeline<T> {
     }
 
     /// The script for a tile of that many packs, in scratch that is aligned to a cache line.
-    pub(super) fn script(&self, spec: &OperatorSpec, packs: usize, scratch: *mut u8, prefetches: bool) -> Script<T> {
+    pub(super) fn script(&self, spec: &OperatorSpec, packs: usize, scratch: *mut u8) -> Script<T> {
         let chunk_len =
             (packs * spec.points / self.chunks * self.lanes()).next_multiple_of(spec.function.vector_length);
-        let mut draft =
-            Draft { pipeline: self, spec, scratch: scratch.cast(), packs, chunk_len, prefetches, actions: Vec::new() };
+        let mut draft = Draft { pipeline: self, spec, scratch: scratch.cast(), packs, chunk_len, actions: Vec::new() };
         let (inputs, outputs) = (0..spec.inputs.len(), spec.inputs.len()..self.passages.len());
         // The coordinates of arbitrary points are needed first.
         let (early, late) = if spec.is_at_points { (inputs.clone(), 0..0) } else { (0..0, inputs.clone()) };
@@ -224,7 +231,7 @@ impl<T: Real> Pipeline<T> {
             outputs.clone().for_each(|port| draft.move_points(port, chunk));
         }
         outputs.for_each(|port| draft.contract(port));
-        Script::new(spec, draft.actions, if prefetches { packs * self.lanes() } else { 0 }, self.moves, self.simd)
+        Script::new(spec, draft.actions, if self.prefetches { packs * self.lanes() } else { 0 }, self.moves, self.simd)
     }
 }
 
@@ -260,7 +267,8 @@ impl<T: Real> Draft<'_, T> {
             let nodes = |component: usize| packs.wrapping_add((component - components.start) * room);
             let contractions =
                 components.clone().flat_map(|own| self.basis_actions(way, port, own, nodes(own))).collect();
-            let part = Part { port, components, entries: 0..shape.size, packs, room, ahead: self.prefetches.into() };
+            let part =
+                Part { port, components, entries: 0..shape.size, packs, room, ahead: pipeline.prefetches.into() };
             let mut stages = [self.transfer(part), contractions];
             stages.rotate_left(usize::from(port >= spec.inputs.len()));
             self.actions.extend(stages.into_iter().flatten());
@@ -326,11 +334,11 @@ impl<T: Real> Draft<'_, T> {
         let ahead = (tiles * self.packs * self.pipeline.lanes() * strides.element + later * points)
             .saturating_sub(chunk * points);
         // Prefetches are issued between the actions, so data that is far away takes one for each component.
-        let (room, step) = (self.chunk_len, if self.prefetches { 1 } else { runs });
+        let (room, step) = (self.chunk_len, if self.pipeline.prefetches { 1 } else { runs });
         for first in (0..runs).step_by(step) {
             let (components, entries) = (first..first + step, chunk * points..chunk * points + len);
             let is_indexed = own.restriction.node_offsets().is_some();
-            let ahead = if is_indexed { 1 } else { ahead } * usize::from(self.prefetches);
+            let ahead = if is_indexed { 1 } else { ahead } * usize::from(self.pipeline.prefetches);
             let part = Part { port, components, entries, packs: self.row(stack[0].0, first), room, ahead };
             self.actions.extend(self.transfer(part));
         }
