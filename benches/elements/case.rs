@@ -11,11 +11,23 @@ pub enum Task {
     Assemble,
     /// One Ceed, and then two on two threads, adding into one array
     Share,
+    /// The restriction alone
+    Gather,
+    /// Its transpose
+    Scatter,
 }
 
 impl Task {
     pub fn output_len<T>(self, Problem { shape, .. }: &Problem<T>) -> usize {
-        if self == Self::Assemble { shape.elements * (shape.size * shape.components).pow(2) } else { shape.len }
+        match self {
+            Self::Assemble => shape.elements * (shape.size * shape.components).pow(2),
+            Self::Gather => shape.elements * shape.size * shape.components,
+            _ => shape.len,
+        }
+    }
+
+    pub fn only_restricts(self) -> bool {
+        matches!(self, Self::Gather | Self::Scatter)
     }
 }
 

@@ -30,6 +30,7 @@ pub struct InCeed<'a, T> {
     ceed: &'a Ceed,
     /// With their kinds.
     objects: Vec<(&'static str, Handle)>,
+    /// Or the restriction, if that is all.
     operator: Handle,
     vectors: [Handle; 2],
 }
@@ -146,6 +147,9 @@ impl<'a, T: Scalar> InCeed<'a, T> {
                 }
                 Some(rows) => restriction!(CeedElemRestrictionCreateCurlOriented, rows.as_ptr() => *const i8),
             };
+            if self.task.only_restricts() {
+                return Ok(nodes);
+            }
             type CreateDense<T> = unsafe extern "C" fn(
                 Handle,
                 c_int,
@@ -243,6 +247,13 @@ impl<T: Scalar> Job<T> for InCeed<'_, T> {
                 }
                 Task::Diagonal => {
                     ceed!(ceed.library, CeedOperatorLinearAssembleDiagonal(operator => Handle, output => Handle, now => Handle))
+                }
+                Task::Gather | Task::Scatter => {
+                    let transposed = c_int::from(self.task == Task::Scatter);
+                    if transposed == 1 {
+                        ceed!(ceed.library, CeedVectorSetValue(output => Handle, T::zero() => T));
+                    }
+                    ceed!(ceed.library, CeedElemRestrictionApply(operator => Handle, transposed => c_int, input => Handle, output => Handle, now => Handle))
                 }
                 Task::Assemble => ceed!(ceed.library, CeedOperatorLinearAssemble(operator => Handle, output => Handle)),
             }

@@ -18,9 +18,9 @@ use crate::function::Compiled;
 use crate::in_ceed::{InCeed, Shared};
 use crate::native::{InC, InRust};
 use crate::problem::{Kind, Problem};
-use crate::support::Outcome;
 use crate::support::ceed::{Ceed, own_resource};
 use crate::support::harness::{self, Common, Harness, Interface, Job, Row};
+use crate::support::{Outcome, random};
 
 /// Times operators with stored point data. Every result is checked before it is timed.
 #[derive(Parser)]
@@ -49,8 +49,9 @@ fn measure<T: Scalar>(options: &Options, harness: &Harness, cases: &Cases, probl
     let sizes = [problem.degree, problem.shape.elements, problem.shape.len].map(|size| size.to_string());
     let cells = [&[group.clone(), variant.name(task), T::TYPE.to_string()], &sizes[..]].concat();
     let coordinates = problem.particles.as_ref().map_or(0, |own| own.coordinates.len());
+    let data = if task.only_restricts() { 0 } else { problem.data.len() + coordinates };
     let values =
-        problem.data.len() + coordinates + expected.len() + if task == Task::Apply { problem.input.len() } else { 0 };
+        data + expected.len() + if task == Task::Apply || task.only_restricts() { problem.input.len() } else { 0 };
     let bytes = values * size_of::<T>() + if task == Task::Assemble { 0 } else { size_of_val(&problem.offsets[..]) };
     let row = Row { group: &group, cells, bytes, expected: &expected, tolerance: 1000.0 };
     if task == Task::Share {
@@ -98,12 +99,11 @@ fn run<T: Scalar>(options: &Options) -> Outcome {
                         size * cases.times
                             / if is_assembly { (nodes * components).pow(2) } else { points * components } as f64
                     };
-                    measure(
-                        options,
-                        &harness,
-                        cases,
-                        &Problem::<T>::new(kind, degree.into(), cases.variant, elements)?,
-                    )?;
+                    let mut problem = Problem::<T>::new(kind, degree.into(), cases.variant, elements)?;
+                    if cases.task == Task::Scatter {
+                        problem.input = random(Task::Gather.output_len(&problem));
+                    }
+                    measure(options, &harness, cases, &problem)?;
                 }
             }
         }

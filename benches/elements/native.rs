@@ -5,8 +5,8 @@ use std::ptr::null_mut;
 use std::sync::Arc;
 
 use sumfact::{
-    BasisKind, Context, DenseShape, Family, FieldMode, Operand, Operator, Points, Quadrature, RestrictionShape,
-    RestrictionSpec, Scalar, ScalarType, Signature, Vector,
+    BasisKind, Context, DenseShape, Family, FieldMode, Layout, Operand, Operator, Points, Quadrature, Restriction,
+    RestrictionShape, RestrictionSpec, Scalar, ScalarType, Signature, Vector,
 };
 
 use crate::case::Task;
@@ -21,13 +21,14 @@ pub struct InRust<'a, T> {
     parts: &'a [Problem<T>],
     task: Task,
     operator: Operator,
+    restriction: Option<Restriction>,
     vectors: [Vector; 2],
 }
 
 impl<'a, T: Scalar> InRust<'a, T> {
     pub fn new(context: &Context, problem: &Problem<T>, parts: &'a [Problem<T>], task: Task) -> Outcome<Self> {
         let vectors = [context.vector_from(&problem.input)?, context.vector(T::TYPE, task.output_len(problem))?];
-        Ok(Self { parts, task, operator: Operator::composite([]), vectors })
+        Ok(Self { parts, task, operator: Operator::composite([]), restriction: None, vectors })
     }
 
     pub fn into_output(self) -> Vector {
@@ -35,13 +36,17 @@ impl<'a, T: Scalar> InRust<'a, T> {
         output
     }
 
-    fn part(&self, problem: &Problem<T>) -> Outcome<Operator> {
-        let context = self.vectors[0].context();
+    fn nodes(&self, problem: &Problem<T>) -> Outcome<Restriction> {
         let mut nodes = RestrictionSpec::offsets(problem.shape, 1, &problem.offsets[..])?;
         if let Some(rows) = &problem.orientation {
             nodes = nodes.curl_oriented(rows)?;
         }
-        let unknown = Operand::active(&context.restriction(nodes)?).with_basis(&context.basis(problem.basis.clone()));
+        Ok(self.vectors[0].context().restriction(nodes)?)
+    }
+
+    fn part(&self, problem: &Problem<T>) -> Outcome<Operator> {
+        let context = self.vectors[0].context();
+        let unknown = Operand::active(&self.nodes(problem)?).with_basis(&context.basis(problem.basis.clone()));
         let at_points = |values: &[T], components: usize| -> Outcome<Operand> {
             let (shape, strides) = problem.at_points(components);
             Ok(Operand::passive(
@@ -63,16 +68,21 @@ impl<'a, T: Scalar> InRust<'a, T> {
 
 impl<T: Scalar> Job<T> for InRust<'_, T> {
     fn create(&mut self) -> Outcome {
+        if self.task.only_restricts() {
+            return self.nodes(&self.parts[0]).map(|nodes| self.restriction = Some(nodes));
+        }
         self.operator = Operator::composite(&self.parts.iter().map(|own| self.part(own)).collect::<Outcome<Vec<_>>>()?);
         Ok(())
     }
 
     fn apply(&self) -> Outcome {
-        let [input, output] = &self.vectors;
+        let ([input, output], nodes) = (&self.vectors, || self.restriction.as_ref().expect("it was created"));
         Ok(match self.task {
             Task::Apply | Task::Share => self.operator.apply(input, output),
             Task::Diagonal => self.operator.diagonal(output),
             Task::Assemble => self.operator.assemble(output),
+            Task::Gather => nodes().gather(Layout::ElementMajor, input, output),
+            Task::Scatter => nodes().scatter(Layout::ElementMajor, input, output),
         }?)
     }
 
@@ -84,6 +94,8 @@ impl<T: Scalar> Job<T> for InRust<'_, T> {
         inspect(&self.vectors[1].read()?)
     }
 }
+
+const TRANSPOSE: u32 = 256;
 
 #[repr(C)]
 struct CField(*const c_char, usize, FieldMode);
@@ -146,6 +158,13 @@ unsafe extern "C" {
         result: &mut Handle,
     ) -> c_int;
     fn sumfact_operator_create_composite(parts: *const Handle, count: usize, result: &mut Handle) -> c_int;
+    safe fn sumfact_restriction_apply(
+        restriction: Handle,
+        flags: u32,
+        layout: Layout,
+        input: Handle,
+        output: Handle,
+    ) -> c_int;
     safe fn sumfact_operator_assemble(operator: Handle, values: Handle) -> c_int;
 }
 
@@ -161,6 +180,7 @@ pub struct InC<'a, T> {
     function: &'a Compiled,
     context: Handle,
     operator: Handle,
+    restriction: Handle,
     vectors: [Handle; 2],
 }
 
@@ -174,18 +194,26 @@ impl<'a, T: Scalar> InC<'a, T> {
     ) -> Outcome<Self> {
         let input = c::vector(context, problem.input.len(), Some(&problem.input))?;
         let vectors = [input, c::vector::<T>(context, task.output_len(problem), None)?];
-        Ok(Self { problem, parts, task, function, context, operator: null_mut(), vectors })
+        Ok(Self { problem, parts, task, function, context, operator: null_mut(), restriction: null_mut(), vectors })
+    }
+
+    fn nodes(&self, problem: &Problem<T>) -> Outcome<Handle> {
+        // SAFETY: the arrays are as long as the shape says.
+        unsafe {
+            let plain = made(|own| {
+                c::sumfact_restriction_create(self.context, problem.shape, 1, problem.offsets.as_ptr(), own)
+            })?;
+            let Some(rows) = &problem.orientation else { return Ok(plain) };
+            let oriented = made(|own| sumfact_restriction_create_curl_oriented(plain, rows.as_ptr(), own));
+            check(c::sumfact_restriction_destroy(plain)).and(oriented)
+        }
     }
 
     fn part(&self, problem: &Problem<T>) -> Outcome<Handle> {
         let Self { context, function: compiled, .. } = *self;
         // SAFETY: the arrays are as long as their shapes say, and each handle is destroyed once.
         unsafe {
-            let plain =
-                made(|own| c::sumfact_restriction_create(context, problem.shape, 1, problem.offsets.as_ptr(), own))?;
-            let orient =
-                |rows: &Vec<i8>| made(|own| sumfact_restriction_create_curl_oriented(plain, rows.as_ptr(), own));
-            let (oriented, shape) = (problem.orientation.as_ref().map(orient).transpose()?, problem.basis.shape());
+            let (nodes, shape) = (self.nodes(problem)?, problem.basis.shape());
             let basis = made(|own| match problem.basis.kind() {
                 BasisKind::Dense { family, dim } => {
                     let (mut arrays, shape) = (
@@ -227,10 +255,8 @@ impl<'a, T: Scalar> InC<'a, T> {
                 [compiled.path.as_ptr(), Compiled::NAME.as_ptr()],
             );
             let info = CInfo { lists, vector_length: 1, pointer: compiled.pointer, source, settings: [0; 4] };
-            let (function, unknown) = (
-                made(|own| sumfact_function_create(context, T::TYPE, &info, own))?,
-                [oriented.unwrap_or(plain), basis, null_mut()],
-            );
+            let (function, unknown) =
+                (made(|own| sumfact_function_create(context, T::TYPE, &info, own))?, [nodes, basis, null_mut()]);
             let operands = [COperand(u, unknown), COperand(data, [points, null_mut(), values]), COperand(v, unknown)];
 
             let [mut set, mut places, mut coordinates] = [null_mut(); 3];
@@ -244,8 +270,7 @@ impl<'a, T: Scalar> InC<'a, T> {
                     sumfact_operator_create_at_points(function, operands.as_ptr(), 3, set, places, coordinates, own)
                 }
             })?;
-            let restrictions =
-                [plain, oriented.unwrap_or(null_mut()), points, places].map(|own| c::sumfact_restriction_destroy(own));
+            let restrictions = [nodes, points, places].map(|own| c::sumfact_restriction_destroy(own));
             let others =
                 [c::sumfact_basis_destroy(basis), sumfact_function_destroy(function), sumfact_points_destroy(set)];
             restrictions
@@ -260,6 +285,9 @@ impl<'a, T: Scalar> InC<'a, T> {
 
 impl<T: Scalar> Job<T> for InC<'_, T> {
     fn create(&mut self) -> Outcome {
+        if self.task.only_restricts() {
+            return self.nodes(self.problem).map(|nodes| self.restriction = nodes);
+        }
         let parts = self.parts.iter().map(|own| self.part(own)).collect::<Outcome<Vec<_>>>()?;
         // SAFETY: the list has that many handles.
         self.operator = made(|own| unsafe { sumfact_operator_create_composite(parts.as_ptr(), parts.len(), own) })?;
@@ -267,11 +295,13 @@ impl<T: Scalar> Job<T> for InC<'_, T> {
     }
 
     fn apply(&self) -> Outcome {
-        let Self { operator, vectors: [input, output], .. } = *self;
+        let Self { operator, restriction, vectors: [input, output], .. } = *self;
         check(match self.task {
             Task::Apply | Task::Share => c::sumfact_operator_apply(operator, 0, input, output),
             Task::Diagonal => c::sumfact_operator_diagonal(operator, 0, output),
             Task::Assemble => sumfact_operator_assemble(operator, output),
+            Task::Gather => sumfact_restriction_apply(restriction, 0, Layout::ElementMajor, input, output),
+            Task::Scatter => sumfact_restriction_apply(restriction, TRANSPOSE, Layout::ElementMajor, input, output),
         })
     }
 
@@ -287,6 +317,7 @@ impl<T: Scalar> Job<T> for InC<'_, T> {
 
 impl<T> Drop for InC<'_, T> {
     fn drop(&mut self) {
+        assert_eq!(c::sumfact_restriction_destroy(self.restriction), 0);
         c::destroy_job(self.operator, self.vectors);
     }
 }

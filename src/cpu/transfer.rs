@@ -1,9 +1,22 @@
 //! Restrictions on their own.
 
+use std::ops::Range;
+
 use super::simd::Real;
-use super::threads::{Shared, Threads};
+use super::threads::Threads;
 use crate::error::Result;
-use crate::spec::{Motion, OrientationRow, Transfer};
+use crate::spec::{Motion, Rows, Transfer};
+
+/// A transfer with its arrays. A copy of it cannot alias them, and so stays in registers.
+#[derive(Clone, Copy)]
+struct Arrays<T> {
+    transfer: Transfer,
+    nodes: *mut T,
+    elements: *mut T,
+}
+
+// SAFETY: each target belongs to one element or row, and so to one thread.
+unsafe impl<T> Sync for Arrays<T> {}
 
 /// # Safety
 /// As for [`Backend::transfer`](crate::backend::Backend::transfer).
@@ -13,77 +26,122 @@ pub(super) unsafe fn transfer<T: Real>(
     nodes: *mut u8,
     elements: *mut u8,
 ) -> Result<()> {
-    let Transfer { motion, add, shape, node_strides, element_strides, .. } = *transfer;
-    let (nodes, elements, offsets) =
-        (Shared::<T>::new(nodes), Shared::<T>::new(elements), Shared::<u32>::new(transfer.offsets.cast()));
-    let on_element = |element, component, node| {
-        elements.at(element * element_strides.element
-            + component * element_strides.component
-            + node * element_strides.entry)
-    };
-    // SAFETY: each target is within its array, and belongs to one element or row, and so to one thread.
-    let store = |target: *mut T, value: T| unsafe { *target = if add { *target + value } else { value } };
-    let orientation = Shared::<OrientationRow>::new(transfer.orientation.cast());
-    // A row of the element's matrix, or a column, times the values that it meets.
-    let oriented = |element: usize, node: usize, transposed: bool, value: &dyn Fn(usize) -> T| {
+    let (&Transfer { motion, add, shape, .. }, nodes, elements) = (transfer, nodes.cast::<T>(), elements.cast());
+    let arrays = &Arrays { transfer: *transfer, nodes, elements };
+    let bytes = 2 * shape.elements * shape.size * shape.components * size_of::<T>();
+    // SAFETY: the caller promises the arrays and the rows.
+    unsafe {
+        let Motion::Sum(rows) = motion else {
+            let parts = threads.parts(shape.elements, bytes);
+            return threads.split(shape.elements, parts, |_, range| arrays.by_elements(range, add));
+        };
+        let parts = threads.parts(rows.count, bytes);
+        if parts > 2 {
+            return threads.split(rows.count, parts, |_, range| arrays.by_rows(range));
+        }
+        // Element by element, one thread makes the same sums as fast as two would by rows.
+        if !add {
+            arrays.each_sum(&rows, 0..rows.count, |_, _, target| *target = T::zero());
+        }
+        arrays.by_elements(0..shape.elements, true);
+    }
+    Ok(())
+}
+
+/// Every method requires the promises of [`transfer`], and arguments within the shape.
+impl<T: Real> Arrays<T> {
+    #[inline(always)]
+    fn on_element(&self, element: usize, component: usize, node: usize) -> *mut T {
+        let strides = self.transfer.element_strides;
+        self.elements.wrapping_add(element * strides.element + component * strides.component + node * strides.entry)
+    }
+
+    /// A row of the element's orientation, or a column, times the values that it meets.
+    #[inline(always)]
+    unsafe fn oriented(&self, element: usize, node: usize, transposed: bool, value: impl Fn(usize) -> T) -> T {
+        let Transfer { orientation, shape, .. } = self.transfer;
+        if orientation.is_null() {
+            return value(node);
+        }
         let term = |other: usize| {
             let (row, side) = if transposed { (other, node + 1 - other) } else { (node, other + 1 - node) };
-            // SAFETY: the caller promises a row for each node.
-            let factor = unsafe { (*orientation.at(element * shape.size + row))[side] };
+            // SAFETY: there is a row for each node.
+            let factor = unsafe { (*orientation.add(element * shape.size + row))[side] };
             if factor == 0 { T::zero() } else { T::narrow(f64::from(factor).into()) * value(other) }
         };
         (node.saturating_sub(1)..shape.size.min(node + 2)).map(term).fold(T::zero(), |sum, term| sum + term)
-    };
-    let is_oriented = !transfer.orientation.is_null();
-    let scattered = |element: usize, component: usize, node: usize| {
-        // SAFETY: the caller promises the elements' values.
-        let own = |node: usize| unsafe { *on_element(element, component, node) };
-        if is_oriented { oriented(element, node, true, &own) } else { own(node) }
-    };
-    let bytes = 2 * shape.elements * shape.size * shape.components * size_of::<T>();
+    }
 
-    let Motion::Sum(rows) = motion else {
-        let gathers = matches!(motion, Motion::Gather);
-        return threads.split(shape.elements, threads.parts(shape.elements, bytes), |_, range| {
-            for (element, component) in
-                range.flat_map(|element| (0..shape.components).map(move |component| (element, component)))
-            {
-                let shared = |node: usize| {
-                    let offset = match offsets.at(0).is_null() {
-                        true => element * node_strides.element + node * node_strides.entry,
-                        // SAFETY: the caller promises the offsets.
-                        false => unsafe { *offsets.at(element * shape.size + node) as usize },
-                    };
-                    nodes.at(offset + component * node_strides.component)
-                };
-                // SAFETY: the caller promises the node vector.
-                let value = |node: usize| unsafe { *shared(node) };
-                for node in 0..shape.size {
-                    match (gathers, is_oriented) {
-                        (true, true) => {
-                            store(on_element(element, component, node), oriented(element, node, false, &value))
-                        }
-                        (true, false) => store(on_element(element, component, node), value(node)),
-                        (false, _) => store(shared(node), scattered(element, component, node)),
-                    }
-                }
-            }
-        });
-    };
-    let [offsets, starts, places] =
-        [rows.nodes, rows.starts, rows.places].map(|array| Shared::<u32>::new(array.cast()));
-    threads.split(rows.count, threads.parts(rows.count, bytes), |_, range| {
-        for (row, component) in range.flat_map(|row| (0..shape.components).map(move |component| (row, component))) {
-            // SAFETY: the caller promises the rows and both arrays.
-            unsafe {
-                let offset = if offsets.at(0).is_null() { row } else { *offsets.at(row) as usize };
-                let (places, size) =
-                    ((*starts.at(row)..*starts.at(row + 1)).map(|index| *places.at(index as usize)), shape.size as u32);
-                let sum = places.fold(T::zero(), |sum, place| {
-                    sum + scattered((place / size) as usize, component, (place % size) as usize)
-                });
-                store(nodes.at(offset + component * node_strides.component), sum);
+    unsafe fn by_elements(self, elements: Range<usize>, adds: bool) {
+        let Transfer { motion, offsets, orientation, .. } = self.transfer;
+        let plain = Self { transfer: Transfer { orientation: std::ptr::null(), ..self.transfer }, ..self };
+        // SAFETY: the requirements are this method's. The usual cases get loops that decide nothing.
+        unsafe {
+            match (orientation.is_null(), matches!(motion, Motion::Gather), adds, offsets.is_null()) {
+                (true, true, false, false) => plain.move_values(elements, [true, false, false]),
+                (true, true, false, true) => plain.move_values(elements, [true, false, true]),
+                (true, false, true, false) => plain.move_values(elements, [false, true, false]),
+                (true, false, true, true) => plain.move_values(elements, [false, true, true]),
+                (true, false, false, true) => plain.move_values(elements, [false, false, true]),
+                (_, gathers, _, is_strided) => self.move_values(elements, [gathers, adds, is_strided]),
             }
         }
-    })
+    }
+
+    #[inline(always)]
+    unsafe fn move_values(self, elements: Range<usize>, [gathers, adds, is_strided]: [bool; 3]) {
+        let Transfer { shape, offsets, node_strides: strides, .. } = self.transfer;
+        for (element, component) in elements.flat_map(|element| (0..shape.components).map(move |own| (element, own))) {
+            let own = |node: usize| self.on_element(element, component, node);
+            // SAFETY: the offsets were checked, and both arrays hold what they and the strides reach.
+            unsafe {
+                let shared = |node: usize| {
+                    let offset = match is_strided {
+                        true => element * strides.element + node * strides.entry,
+                        false => *offsets.add(element * shape.size + node) as usize,
+                    };
+                    self.nodes.add(offset + component * strides.component)
+                };
+                for node in 0..shape.size {
+                    let (target, value) = match gathers {
+                        true => (own(node), self.oriented(element, node, false, |node| *shared(node))),
+                        false => (shared(node), self.oriented(element, node, true, |node| *own(node))),
+                    };
+                    *target = if adds { *target + value } else { value };
+                }
+            }
+        }
+    }
+
+    /// Gives the row, the component and the entry of each sum.
+    #[inline(always)]
+    unsafe fn each_sum(self, rows: &Rows, range: Range<usize>, visit: impl Fn(usize, usize, *mut T)) {
+        for row in range {
+            // SAFETY: if the nodes are listed, each row has one.
+            let offset = if rows.nodes.is_null() { row } else { unsafe { *rows.nodes.add(row) as usize } };
+            for component in 0..self.transfer.shape.components {
+                visit(
+                    row,
+                    component,
+                    self.nodes.wrapping_add(offset + component * self.transfer.node_strides.component),
+                );
+            }
+        }
+    }
+
+    unsafe fn by_rows(self, range: Range<usize>) {
+        let Transfer { motion: Motion::Sum(rows), add, shape, .. } = self.transfer else { unreachable!("it sums") };
+        // SAFETY: the rows list places among the elements.
+        unsafe {
+            self.each_sum(&rows, range, |row, component, target| {
+                let term = |index: u32| {
+                    let (place, size) = (*rows.places.add(index as usize), shape.size as u32);
+                    let (element, node) = ((place / size) as usize, (place % size) as usize);
+                    self.oriented(element, node, true, |node| *self.on_element(element, component, node))
+                };
+                let terms = (*rows.starts.add(row)..*rows.starts.add(row + 1)).map(term);
+                *target = terms.fold(if add { *target } else { T::zero() }, |sum, term| sum + term);
+            });
+        }
+    }
 }

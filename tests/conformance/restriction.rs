@@ -9,7 +9,7 @@ use sumfact::{Layout, RestrictionShape, RestrictionSpec};
 use crate::Subject;
 use crate::data::{REALS, download, poisoned, random, refused, upload};
 
-crate::suite!(&Subject: every_kind_in_every_layout, orientations_in_every_form, mistakes);
+crate::suite!(&Subject: every_kind_in_every_layout, orientations_in_every_form, sums_are_alike_on_any_threads, mistakes);
 
 fn every_kind_in_every_layout(subject: &Subject) {
     let (context, elements, size, components) = (&subject.context, subject.scaled(30_011, 61), 5, 3);
@@ -110,6 +110,20 @@ fn orientations_in_every_form(subject: &Subject) {
             assert!(download(&output) == sums, "scatter {number} in form {form}");
         }
     }
+}
+
+fn sums_are_alike_on_any_threads(subject: &Subject) {
+    let (elements, mut rng) = (subject.scaled(40_003, 61), StdRng::seed_from_u64(3));
+    let shape = RestrictionShape { elements, size: 4, components: 2, len: 2 * elements };
+    let offsets: Vec<u32> = (0..4 * elements).map(|_| 2 * rng.random_range(0..elements as u32)).collect();
+    let sums = [1, 2, 7].map(|threads| {
+        let context = subject.deterministic(threads);
+        let restriction = context.restriction(RestrictionSpec::offsets(shape, 1, &offsets[..]).unwrap()).unwrap();
+        let [values, nodes] = [8 * elements, shape.len].map(|len| upload(&context, REALS[1], &random(1, len)));
+        restriction.scatter_add(Layout::ElementMajor, &values, &nodes).unwrap();
+        download(&nodes)
+    });
+    assert!(sums[0] == sums[1] && sums[0] == sums[2]);
 }
 
 fn mistakes(subject: &Subject) {
