@@ -1,11 +1,15 @@
 //! Restrictions on their own.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use super::simd::Real;
 use super::threads::Threads;
 use crate::error::Result;
 use crate::spec::{Motion, Rows, Transfer};
+
+/// Stands for choices that are known only at run time.
+const UNUSUAL: u8 = u8::MAX;
 
 /// A transfer with its arrays. A copy of it cannot alias them, and so stays in registers.
 #[derive(Clone, Copy)]
@@ -56,58 +60,80 @@ impl<T: Real> Arrays<T> {
         self.elements.wrapping_add(element * strides.element + component * strides.component + node * strides.entry)
     }
 
-    /// A row of the element's orientation, or a column, times the values that it meets.
+    /// A row of the element's orientation, or a column, times the values at those addresses: before, at and after the node.
     #[inline(always)]
-    unsafe fn oriented(&self, element: usize, node: usize, transposed: bool, value: impl Fn(usize) -> T) -> T {
-        let Transfer { orientation, shape, .. } = self.transfer;
-        if orientation.is_null() {
-            return value(node);
-        }
-        let term = |other: usize| {
-            let (row, side) = if transposed { (other, node + 1 - other) } else { (node, other + 1 - node) };
-            // SAFETY: there is a row for each node.
-            let factor = unsafe { (*orientation.add(element * shape.size + row))[side] };
-            if factor == 0 { T::zero() } else { T::narrow(f64::from(factor).into()) * value(other) }
+    unsafe fn oriented(&self, element: usize, node: usize, transposed: bool, values: [*mut T; 3]) -> T {
+        let size = self.transfer.shape.size;
+        // SAFETY: there is a row for each node. Those at an element's ends are zero where they would leave it.
+        let row = |node: usize| unsafe { *self.transfer.orientation.add(element * size + node) };
+        let [before, own, after, _] = row(node);
+        let factors = match transposed {
+            false => [before, own, after],
+            true => {
+                [if node > 0 { row(node - 1)[2] } else { 0 }, own, if node + 1 < size { row(node + 1)[0] } else { 0 }]
+            }
         };
-        (node.saturating_sub(1)..shape.size.min(node + 2)).map(term).fold(T::zero(), |sum, term| sum + term)
+        let zero = T::zero();
+        // A value whose factor is zero may be a NaN. Choosing among addresses takes no branch.
+        let term = |side: usize| {
+            let value = select_unpredictable(factors[side] == 0, &raw const zero, values[side].cast_const());
+            // SAFETY: the caller gives the addresses of values.
+            T::narrow(f64::from(factors[side]).into()) * unsafe { *value }
+        };
+        term(0) + term(1) + term(2)
     }
 
     unsafe fn by_elements(self, elements: Range<usize>, adds: bool) {
-        let Transfer { motion, offsets, orientation, .. } = self.transfer;
-        let plain = Self { transfer: Transfer { orientation: std::ptr::null(), ..self.transfer }, ..self };
+        let Transfer { motion, offsets, orientation, element_strides, .. } = self.transfer;
         // SAFETY: the requirements are this method's. The usual cases get loops that decide nothing.
         unsafe {
-            match (orientation.is_null(), matches!(motion, Motion::Gather), adds, offsets.is_null()) {
-                (true, true, false, false) => plain.move_values(elements, [true, false, false]),
-                (true, true, false, true) => plain.move_values(elements, [true, false, true]),
-                (true, false, true, false) => plain.move_values(elements, [false, true, false]),
-                (true, false, true, true) => plain.move_values(elements, [false, true, true]),
-                (true, false, false, true) => plain.move_values(elements, [false, false, true]),
-                (_, gathers, _, is_strided) => self.move_values(elements, [gathers, adds, is_strided]),
+            let choices = [matches!(motion, Motion::Gather), adds, offsets.is_null(), !orientation.is_null()];
+            macro_rules! usual {
+                ($($bits:literal)*) => {
+                    match choices.iter().fold(0, |bits, &choice| 2 * bits + u8::from(choice)) {
+                        $($bits if element_strides.entry == 1 => self.move_values::<$bits>(elements, choices),)*
+                        _ => self.move_values::<UNUSUAL>(elements, choices),
+                    }
+                };
             }
+            usual!(0b1000 0b1010 0b1001 0b0100 0b0110 0b0101 0b0010)
         }
     }
 
-    #[inline(always)]
-    unsafe fn move_values(self, elements: Range<usize>, [gathers, adds, is_strided]: [bool; 3]) {
-        let Transfer { shape, offsets, node_strides: strides, .. } = self.transfer;
-        for (element, component) in elements.flat_map(|element| (0..shape.components).map(move |own| (element, own))) {
-            let own = |node: usize| self.on_element(element, component, node);
-            // SAFETY: the offsets were checked, and both arrays hold what they and the strides reach.
-            unsafe {
-                let shared = |node: usize| {
-                    let offset = match is_strided {
-                        true => element * strides.element + node * strides.entry,
-                        false => *offsets.add(element * shape.size + node) as usize,
+    /// `BITS` holds the choices, if an element's nodes are neighbours.
+    #[inline(never)]
+    unsafe fn move_values<const BITS: u8>(self, elements: Range<usize>, choices: [bool; 4]) {
+        let Transfer { shape, offsets, node_strides: strides, element_strides, .. } = self.transfer;
+        let ([gathers, adds, is_strided, is_oriented], step) = match BITS {
+            UNUSUAL => (choices, element_strides.entry),
+            _ => ([BITS & 8 > 0, BITS & 4 > 0, BITS & 2 > 0, BITS & 1 > 0], 1),
+        };
+        for element in elements {
+            for component in 0..shape.components {
+                let own = self.on_element(element, component, 0);
+                let first = self.nodes.wrapping_add(element * strides.element + component * strides.component);
+                // SAFETY: the offsets were checked, and both arrays hold what they and the strides reach.
+                unsafe {
+                    let ends = |node: usize| {
+                        let offset = if is_strided {
+                            node * strides.entry
+                        } else {
+                            *offsets.add(element * shape.size + node) as usize
+                        };
+                        let (own, shared) = (own.add(node * step), first.add(offset));
+                        if gathers { (shared, own) } else { (own, shared) }
                     };
-                    self.nodes.add(offset + component * strides.component)
-                };
-                for node in 0..shape.size {
-                    let (target, value) = match gathers {
-                        true => (own(node), self.oriented(element, node, false, |node| *shared(node))),
-                        false => (shared(node), self.oriented(element, node, true, |node| *own(node))),
-                    };
-                    *target = if adds { *target + value } else { value };
+                    let mut window = [ends(0).0; 3];
+                    for node in 0..shape.size {
+                        let (source, target) = ends(node);
+                        let value = if is_oriented {
+                            window = [window[1], window[2], ends((node + 1).min(shape.size - 1)).0];
+                            self.oriented(element, node, !gathers, window)
+                        } else {
+                            *source
+                        };
+                        *target = if adds { *target + value } else { value };
+                    }
                 }
             }
         }
@@ -137,7 +163,13 @@ impl<T: Real> Arrays<T> {
                 let term = |index: u32| {
                     let (place, size) = (*rows.places.add(index as usize), shape.size as u32);
                     let (element, node) = ((place / size) as usize, (place % size) as usize);
-                    self.oriented(element, node, true, |node| *self.on_element(element, component, node))
+                    let value = |node: usize| self.on_element(element, component, node.min(shape.size - 1));
+                    match self.transfer.orientation.is_null() {
+                        true => *value(node),
+                        false => {
+                            self.oriented(element, node, true, [node.saturating_sub(1), node, node + 1].map(value))
+                        }
+                    }
                 };
                 let terms = (*rows.starts.add(row)..*rows.starts.add(row + 1)).map(term);
                 *target = terms.fold(if add { *target } else { T::zero() }, |sum, term| sum + term);
