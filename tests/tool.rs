@@ -1,5 +1,7 @@
 //! The `sumfact` tool, and resource strings.
 
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use sumfact::{BackendKind, Context, ErrorKind, Resource, devices};
@@ -25,7 +27,8 @@ fn info_says_why_a_backend_is_unavailable() {
 
 #[test]
 fn cache_shows_and_clears_only_kernels() {
-    let folder = tempfile::Builder::new().prefix("a cache ").tempdir().unwrap();
+    let folder =
+        tempfile::Builder::new().prefix("a cache ").permissions(Permissions::from_mode(0o700)).tempdir().unwrap();
     let (kernel, other) = (folder.path().join("0.sumfact-kernel"), folder.path().join("notes"));
     [&kernel, &other].iter().for_each(|path| std::fs::write(path, vec![0; 1 << 19]).unwrap());
     let environment = [("SUMFACT_CACHE_DIR", folder.path().to_str().unwrap()), ("SUMFACT_CACHE_MB", "8")];
@@ -34,6 +37,8 @@ fn cache_shows_and_clears_only_kernels() {
     assert_eq!(tool(&["cache"], &environment), report(1, "0.5"));
     assert_eq!(tool(&["cache", "clear"], &environment), report(0, "0.0"));
     assert!(!kernel.exists() && other.exists());
+    std::fs::set_permissions(&folder, Permissions::from_mode(0o770)).unwrap();
+    assert!(tool(&["cache"], &environment).1.contains("not used"));
 
     let (succeeded, text) = tool(&["cache"], &[("SUMFACT_CACHE_MB", "lots")]);
     assert!(!succeeded && text.contains("SUMFACT_CACHE_MB is \"lots\""), "{text}");

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::simd::{Real, stream_fence, with_isa};
 use super::threads::{Shared, Threads};
 use super::tile::{Plan, SMALL_SCRATCH, Tile};
+use super::within::FEW_ELEMENTS;
 use crate::backend::BasisKernel;
 use crate::error::{Result, checked_size};
 use crate::host_buffer::CACHE_LINE;
@@ -44,7 +45,7 @@ impl<T: Real> BasisKernel for Contractions<T> {
         let batch = Batch::new(self.shape, self.task, elements);
         let values = self.shape.nodes() + self.shape.fields(self.task.modes) * self.shape.points();
         let bytes = elements * self.shape.components * values * size_of::<T>();
-        let is_few = 2 * elements < self.wide.lanes() || self.wide.scratch_bytes() > SMALL_SCRATCH.max(2 * bytes);
+        let is_few = elements <= FEW_ELEMENTS || self.wide.scratch_bytes() > SMALL_SCRATCH.max(2 * bytes);
         let plan = if is_few { &self.narrow } else { &self.wide };
 
         // The elements that do not fill a pack get a tile of their own, so that the others need no masks.

@@ -4,6 +4,9 @@ use super::simd::{Isa, Pack, Real, prefetch, vectorized};
 use super::sweep::{Lines, Prefetches, Store, Sweep, SweepFn};
 use crate::spec::matrix::Factor;
 
+/// The most elements that are quicker one at a time than in a pack, whatever its lanes.
+pub(super) const FEW_ELEMENTS: usize = 3;
+
 /// The function for a step along that axis, and its coefficients. The step's entries must be neighbours along x, its
 /// innermost loop must be the first of the other axes, and its source must not be its target.
 pub(super) fn prepare<S: Isa, T: Real>(factor: &Factor, axis: usize) -> (SweepFn<T>, Vec<T>) {

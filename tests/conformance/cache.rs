@@ -45,7 +45,8 @@ fn set_mode(path: &Path, mode: u32) {
 
 /// A cache whose folder is not there yet.
 fn cold() -> (tempfile::TempDir, KernelCache) {
-    let parent = tempfile::tempdir().unwrap();
+    // A child that gives up root must reach it too.
+    let parent = tempfile::tempdir_in("/tmp").unwrap();
     let cache = KernelCache::new(parent.path().join("a new \"folder\""), 1 << 30);
     (parent, cache)
 }
@@ -167,7 +168,7 @@ fn with_children(test: impl FnOnce(&KernelCache, &dyn Fn(&str) -> std::process::
     let basis = basis(&Emulated::context(&machine, Prebuilt(parent.path().into(), libc::RLIM_INFINITY), None));
     [INTERP, GRAD].into_iter().for_each(|task| check(&basis, task, 2));
     let [images, folder] = [parent.path(), cache.folder()].map(|path| path.to_str().unwrap());
-    test(&cache, &|fate| child::command("cache", &[images, folder, fate]).spawn().unwrap());
+    test(&cache, &|fate| child::command("cache", &[images, folder, fate]).env("TMPDIR", "/tmp").spawn().unwrap());
 }
 
 fn sixteen_processes_start_on_a_cold_one(machine: &Arc<Machine>) {

@@ -130,7 +130,7 @@ fn collocated_points(subject: &Subject) {
 
 /// On the CPU, these run singly, in a partial pack, or both, and the components move in groups of each size.
 fn few_elements_and_many_components(subject: &Subject) {
-    let counts = if subject.processor == Processor::Cpu { &[1, 2, 4, 5, 9, 15, 20][..] } else { &[] };
+    let counts = if subject.processor == Processor::Cpu { &[1, 3, 5, 9, 19][..] } else { &[] };
     for (index, components) in [1, 2, 3, 5, 9, 17].into_iter().enumerate() {
         for (&elements, scalar) in counts.iter().flat_map(|count| [(count, F32), (count, F64)]) {
             let (dim, sizes) =

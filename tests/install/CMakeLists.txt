@@ -1,11 +1,13 @@
 # A user's project, which knows only the installed sumfact.
-cmake_minimum_required(VERSION 3.18)
+cmake_minimum_required(VERSION 3.19)
 project(user C CXX)
 
-find_package(sumfact 99 QUIET)
-if(sumfact_FOUND)
-  message(FATAL_ERROR "sumfact ${sumfact_VERSION} passed for version 99")
-endif()
+foreach(version 99 0.0.1...0.0.5)
+  find_package(sumfact ${version} QUIET)
+  if(sumfact_FOUND)
+    message(FATAL_ERROR "sumfact ${sumfact_VERSION} passed for version ${version}")
+  endif()
+endforeach()
 find_package(sumfact 0.1 REQUIRED)
 
 add_executable(poisson poisson.c)

@@ -19,6 +19,7 @@ use self::script::{Script, Tile};
 use super::simd::{Pack, Real, with_isa};
 use super::threads::Threads;
 use super::tile::SMALL_SCRATCH;
+use super::within::FEW_ELEMENTS;
 use crate::backend::OperatorKernel;
 use crate::error::{Result, checked_size};
 use crate::host_buffer::HostBuffer;
@@ -65,7 +66,7 @@ impl<T: Real> Fused<T> {
         let lanes = with_isa!(simd, S => Pack::<S, T>::LANES).expect("detected at creation");
         let has_lines = spec.grid().is_some() && spec.ports().any(|port| port.basis.is_some());
         let rest = spec.elements % lanes;
-        let loose = if has_lines && 2 * rest <= lanes { rest } else { 0 };
+        let loose = if has_lines && rest <= FEW_ELEMENTS { rest } else { 0 };
         let mut main = Self::pipeline(spec, if loose == spec.elements { InstructionSet::Scalar } else { simd }, simd)?;
         if main.lanes() > 2 * spec.elements && main.scratch_bytes() > SMALL_SCRATCH {
             main = Self::pipeline(spec, InstructionSet::Scalar, simd)?;
