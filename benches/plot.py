@@ -42,7 +42,7 @@ def main() -> None:
     draw(left, arguments.by_size, "unknowns")
     draw(right, arguments.by_degree, "degree")
     left.set_xscale("log")
-    left.legend()
+    figure.legend(handles=left.get_lines(), loc="outside lower center", ncols=4, frameon=False)
     figure.suptitle(arguments.title)
     figure.savefig(arguments.figure, metadata={"Date": None})
 
