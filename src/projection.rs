@@ -201,7 +201,7 @@ impl Projection {
         sums[len..].copy_from_slice(&[Complex64::new(mark, mark * mark), f64::from(outcome.is_err()).into()]);
         ranks.all_reduce(bytemuck::cast_slice_mut(sums))?;
         let is_alike = (sums[len].re as u128).pow(2) == sums[len].im as u128 * ranks.size() as u128;
-        let ranks = Some(ranks).filter(|_| sums[len + 1].re > 0.0 || !is_alike);
+        let ranks = (sums[len + 1].re > 0.0 || !is_alike).then_some(ranks);
         let result = agree(ranks, outcome, &[("the plan", &mark)])?;
         with_scalar!(self.spec.scalar, T => {
             result.write::<T>()?.iter_mut().zip(&*sums).for_each(|(entry, &sum)| *entry = T::narrow(sum))

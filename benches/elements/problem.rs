@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use rand::rngs::SmallRng;
 use rand::seq::SliceRandom;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use rayon::prelude::*;
 use sumfact::{BasisKind, BasisShape, BasisSpec, DenseShape, Family, FieldMode, Quadrature, RestrictionShape, Scalar};
 

@@ -11,7 +11,7 @@ use std::ptr::{null, null_mut};
 
 use clap::Parser;
 use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use sumfact::{
     Complex32, Complex64, Context, FftKind, FftLayout, FftShape, Norm, Ownership, Scalar, ScalarType, Vector,
 };

@@ -16,7 +16,7 @@ use std::time::Instant;
 use cudarc::driver::result::module;
 use cudarc::driver::sys::CUfunction;
 use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use rayon::prelude::*;
 use sumfact::gpu::Compiler;
 use sumfact::gpu::cuda::Nvrtc;

@@ -32,10 +32,10 @@ pub(super) struct Native {
 #[derive(Default)]
 struct Origin {
     /// Setting a field allocates it anew.
-    fields: SmallVec<[*mut c_void; 32]>,
+    fields: SmallVec<*mut c_void, 32>,
     /// The restriction of the coordinates, and their operand, for an operator at points.
     points: Option<(CeedElemRestriction, Operand)>,
-    parts: SmallVec<[Arc<Native>; 16]>,
+    parts: SmallVec<Arc<Native>, 16>,
 }
 
 impl Origin {

@@ -30,7 +30,7 @@ impl Key {
         let digest = parts
             .iter()
             .fold(Sha256::new(), |digest, part| digest.chain_update(part.len().to_le_bytes()).chain_update(part));
-        Self(format!("{:x}", digest.finalize()))
+        Self(digest.finalize().iter().map(|byte| format!("{byte:02x}")).collect())
     }
 
     /// Covers the key too, so that an entry under another's name is refused.

@@ -35,14 +35,14 @@ macro_rules! arguments {
 pub(super) use arguments;
 
 /// Parameters of 64 bits each, for a kernel whose source declares them one by one.
-pub(super) struct Words(pub(super) SmallVec<[usize; 64]>);
+pub(super) struct Words(pub(super) SmallVec<usize, 64>);
 
 impl Arguments for Words {
     const SIGNATURE: &'static [&'static str] = &[];
 
     fn with_pointers<R>(&mut self, mut first_block: usize, launch: impl FnOnce(&mut [*mut c_void]) -> R) -> R {
         let words = self.0.iter_mut().chain([&mut first_block]);
-        launch(&mut words.map(|word| (&raw mut *word).cast()).collect::<SmallVec<[*mut c_void; 64]>>())
+        launch(&mut words.map(|word| (&raw mut *word).cast()).collect::<SmallVec<*mut c_void, 64>>())
     }
 }
 

@@ -98,7 +98,7 @@ fn check_disjoint(uses: &[Use]) -> Result<()> {
     uses.windows(2)
         .filter(|pair| std::ptr::eq(pair[0].vector, pair[1].vector))
         .try_for_each(|pair| check(&pair[0], &pair[1]))?;
-    let mut arrays: smallvec::SmallVec<[_; 32]> =
+    let mut arrays: smallvec::SmallVec<_, 32> =
         uses.iter().flat_map(|own| own.vector.extents(own.len).map(move |extent| (extent, own))).collect();
     arrays.sort_unstable_by_key(|(extent, _)| extent.start);
     // The input and the output that reach furthest so far.

@@ -15,7 +15,7 @@ use crate::spec::{Binding, Bindings, FieldMode, OperatorSpec, Port};
 use crate::vector::{Access, Vector};
 
 /// A warm call with this many vectors or fewer allocates nothing.
-pub(crate) type PerField<T> = SmallVec<[T; 16]>;
+pub(crate) type PerField<T> = SmallVec<T, 16>;
 
 /// One field's way to the points. `vector` is an index into the call's inputs or outputs.
 #[derive(Clone)]

@@ -37,7 +37,7 @@ impl Footprint {
         if ours.end <= theirs.start || theirs.end <= ours.start {
             return false;
         }
-        let mut steps: SmallVec<[Axis<1>; 12]> =
+        let mut steps: SmallVec<Axis<1>, 12> =
             self.axes.iter().chain(&other.axes).copied().filter(|axis| axis.extent > 1).collect();
         steps.sort_unstable_by_key(|axis| axis.strides);
         steps.dedup_by(|next, last| {

@@ -21,7 +21,7 @@ pub struct Axis<const ARRAYS: usize> {
 }
 
 /// Axes, the fastest first.
-pub type Axes<const ARRAYS: usize> = SmallVec<[Axis<ARRAYS>; MAX_RANK]>;
+pub type Axes<const ARRAYS: usize> = SmallVec<Axis<ARRAYS>, MAX_RANK>;
 
 impl<const ARRAYS: usize> Axis<ARRAYS> {
     pub(crate) const UNIT: Self = Self { extent: 1, strides: [0; ARRAYS] };

@@ -14,7 +14,7 @@ use crate::scalar::ScalarType;
 use crate::spec::{Axis, MAX_RANK, Memory, Permutation, Runs};
 
 /// A number for each index, of which a contraction has half as many as its tensors together.
-pub(super) type Sizes = SmallVec<[usize; 3 * MAX_RANK / 2]>;
+pub(super) type Sizes = SmallVec<usize, { 3 * MAX_RANK / 2 }>;
 
 /// Buffers start at multiples of this, which the vendors' fastest kernels ask for.
 pub(super) const ALIGNMENT: usize = 256;

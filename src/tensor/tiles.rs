@@ -76,7 +76,7 @@ impl Tensor {
             ensure!(is_own, InvalidArgument, "tile {tile:?} is another rank's; this one has {:?}", self.own_tiles());
         }
         let ranges = tile.iter().zip(&self.tilings).map(|(&number, tiling)| tiling.range(number));
-        let View { offset, axes, .. } = view(&ranges.collect::<SmallVec<[_; MAX_RANK]>>(), &self.part, None);
+        let View { offset, axes, .. } = view(&ranges.collect::<SmallVec<_, MAX_RANK>>(), &self.part, None);
         Ok((offset * self.values.scalar().size(), axes))
     }
 

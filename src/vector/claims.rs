@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use parking_lot::{Condvar, Mutex};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::{Access, Vector};
 use crate::error::Result;
@@ -15,7 +15,7 @@ use crate::spec::Memory;
 /// Threads that merge at once take turns on pages of this size.
 const PAGE_BYTES: usize = 4096;
 
-type Few<T> = SmallVec<[T; 4]>;
+type Few<T> = SmallVec<T, 4>;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
@@ -84,7 +84,7 @@ impl Claim {
 
     /// Moves those entries of a private sum into the claimed vector, which leaves zeros in their place.
     pub(crate) fn merge(self, target: &Vector, sum: &Vector, runs: impl Iterator<Item = Range<usize>>) -> Result<()> {
-        let _merging = Self::when_free(smallvec![self.0.clone()], Role::Merging);
+        let _merging = Self::when_free([self.0.clone()].into(), Role::Merging);
         let (into, from) = (target.operand(Access::ReadWrite, "the output")?, sum.operand(Access::ReadWrite, "a sum")?);
         for run in runs {
             let run = run.start..run.end.min(target.len).min(sum.len);

@@ -4,7 +4,7 @@ use approx::assert_relative_eq;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use rand::rngs::StdRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use sumfact::ScalarType::{F32, F64};
 use sumfact::{Basis, BasisShape, BasisSpec, BasisTask, Layout, Modes, Quadrature, ScalarType};
 

@@ -2,7 +2,7 @@
 
 use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use sumfact::ScalarType::{C64, F64};
 use sumfact::{Access, Complex64, GemmShape, GemvShape, Order, Ownership, Transpose, Triangle, UpdateShape};
 

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use rand::rngs::StdRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use sumfact::ErrorKind::*;
 use sumfact::ScalarType::{C64, F32, F64};
 use sumfact::{Access, Complex64, Context, GemmShape, GemvShape, Order, Transpose, Triangle, UpdateShape, Vector};

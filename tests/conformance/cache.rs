@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use rand::Rng;
+use rand::RngExt;
 use sumfact::gpu::{Compiler, KernelCache};
 use sumfact::{BasisTask, Context, Result};
 

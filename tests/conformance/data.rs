@@ -1,7 +1,7 @@
 //! Seeded inputs, and moving numbers in and out of vectors of any type.
 
 use rand::rngs::StdRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use sumfact::{BasisShape, Complex32, Complex64, Context, ErrorKind, Result, Scalar, ScalarType, Vector};
 
 pub const REALS: [ScalarType; 2] = [ScalarType::F64, ScalarType::F32];

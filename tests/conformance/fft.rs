@@ -2,7 +2,7 @@
 
 use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, SliceRandom};
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use sumfact::ErrorKind::*;
 use sumfact::FftKind::{self, *};
 use sumfact::ScalarType::{C32, C64, F32, F64};

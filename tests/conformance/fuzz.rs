@@ -7,7 +7,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use rand::rngs::SmallRng;
 use rand::seq::{IndexedRandom, SliceRandom};
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use sumfact::ScalarType::F64;
 use sumfact::gpu::Compiler;
 use sumfact::{CFunction, Context, Error, ErrorKind, FieldMode, Resource, Result, Signature, SourceFile, Tiling};

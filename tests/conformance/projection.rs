@@ -2,7 +2,7 @@
 
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use sumfact::ErrorKind::*;
 use sumfact::ScalarType::{C32, C64, F64};
 use sumfact::{Access, Complex64, Context, Lattice, Momenta, Ownership, Waves};

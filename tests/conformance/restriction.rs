@@ -1,7 +1,7 @@
 //! Restrictions on their own.
 
 use rand::rngs::StdRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use sumfact::ErrorKind::*;
 use sumfact::ScalarType::{C64, F64};
 use sumfact::{Layout, RestrictionShape, RestrictionSpec};

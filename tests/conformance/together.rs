@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use sumfact::ErrorKind::*;
 use sumfact::ScalarType::{C32, C64, F64};
 use sumfact::{Context, ContractionOptions, Memory, Ranks, Tensor, Tiling};

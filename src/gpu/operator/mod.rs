@@ -10,7 +10,6 @@ mod points;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use smallvec::SmallVec;
 
 use self::dense::Dense;
 use self::frame::{Block, Design, Frame, Word};
@@ -126,6 +125,6 @@ impl<D: Driver> OperatorKernel for Fused<D> {
             workspace.as_ref().map_or(usize::MAX, |(_, blocks)| *blocks),
         );
         // SAFETY: each block touches its own elements' entries, and its own part of the workspace.
-        unsafe { kernel.launch_in_parts(blocks, at_once, Words(words.iter().map(value).collect::<SmallVec<_>>())) }
+        unsafe { kernel.launch_in_parts(blocks, at_once, Words(words.iter().map(value).collect())) }
     }
 }
