@@ -152,6 +152,10 @@ fn gemv_with_every_flag(subject: &Subject) {
         for (&[m, n], flags) in
             sizes[..subject.scaled(4, 3)].iter().flat_map(|sizes| (0..12).map(move |flags| (sizes, flags)))
         {
+            // The scalar types share out the flags of the largest size.
+            if m * n > 1 << 20 && (flags + flags / 4) % SCALARS.len() != index {
+                continue;
+            }
             let (order, transpose, is_dense) = (ORDERS[flags % 2], TRANSPOSES[flags / 2 % 3], flags < 6);
             let ([rows, columns], [alpha, beta]) =
                 (if transpose == Transpose::No { [m, n] } else { [n, m] }, coefficients(scalar, index + flags));

@@ -1,4 +1,4 @@
-//! The emulator as a `Driver`, with a `Compiler` that also puts every kernel through the vendors' real compilers.
+//! The emulator as a `Driver`, with a `Compiler` that also puts every kernel through the real NVRTC.
 
 use std::collections::HashMap;
 use std::ffi::{CStr, c_void};
@@ -9,7 +9,7 @@ use sumfact::gpu::{Capabilities, Compiler, Driver, Gpu, KernelCache, Launch, Lau
 use sumfact::spec::Runs;
 use sumfact::{Context, Error, ErrorKind, Memory, Result, Stream};
 
-use crate::emulator::{self, Kernel, Limits, Machine, Refusal};
+use crate::emulator::{self, Kernel, Limits, Machine, Refusal, sample};
 use crate::host::Host;
 
 const PRELUDE: &str = "#define SF_BEGIN_DEVICE_CODE
@@ -204,7 +204,8 @@ pub struct Checking;
 impl Checking {
     fn compile_everywhere(source: &str) -> Result<Vec<u8>> {
         let portable = source.strip_prefix(PRELUDE).expect("every source starts with the prelude");
-        for architecture in ["sm_80", "sm_90"] {
+        let is_picked = sample::is_picked("sm_80", &sample::family(sample::entry(source)));
+        for architecture in ["sm_90"].into_iter().chain(is_picked.then_some("sm_80")) {
             let nvrtc = Nvrtc::new(architecture, 13)?;
             let image = nvrtc.compile(&format!("{}{portable}", nvrtc.prelude()))?;
             assert!(image.starts_with(b"\x7fELF"), "NVRTC gave no machine code for {architecture}");

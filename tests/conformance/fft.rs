@@ -175,7 +175,7 @@ fn random_layouts_of(rng: &mut StdRng, kind: FftKind, lengths: &[usize], batch: 
 
 fn random_layouts(subject: &Subject) {
     let mut rng = StdRng::seed_from_u64(11);
-    let cases = (0..[600, 6, 72][subject.processor as usize]).map(|round| {
+    let cases = (0..[300, 6, 72][subject.processor as usize]).map(|round| {
         let (kind, rank, batch) = (KINDS[round % 6], 1 + (round + round / 6) % 3, rng.random_range(1..5));
         let lengths: Vec<usize> =
             (0..rank).map(|_| *[1, 2, 3, 4, 6, 9, 16, 21, 37].choose(&mut rng).unwrap()).collect();

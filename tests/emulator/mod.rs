@@ -4,6 +4,7 @@
 
 mod kernel;
 mod memory;
+pub mod sample;
 
 use std::collections::HashMap;
 use std::ffi::c_void;

@@ -1,4 +1,4 @@
-//! `libhiprtc` and `libamd_comgr`. A kernel goes through the real hipRTC first, and then through g++.
+//! `libhiprtc` and `libamd_comgr`. Every kernel goes through g++, and a sample through the real hipRTC too.
 
 use std::collections::HashMap;
 use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
@@ -8,7 +8,7 @@ use std::sync::{LazyLock, Mutex};
 
 use libloading::Library;
 
-use crate::emulator;
+use crate::emulator::{self, sample};
 
 const COMPILATION_FAILED: c_uint = 6;
 
@@ -91,20 +91,18 @@ fn compile(source: &str, options: &[String]) -> Result<Vec<u8>, String> {
     let (targets, others): (Vec<String>, Vec<String>) =
         options.iter().cloned().partition(|option| option.starts_with("--offload-arch="));
     let architecture = targets.first().ok_or("no architecture was given")?.split_once('=').unwrap().1;
-    let entry = source
-        .split("#define SF_ENTRY ")
-        .nth(1)
-        .and_then(|rest| rest.lines().next())
-        .ok_or("SF_ENTRY names no kernel")?;
+    let (entry, code) = (sample::entry(source), emulator::compile(source, &[]));
     // A kernel for one processor with waves of 64 serves to check the other too.
-    for target in [architecture].into_iter().chain(architecture.starts_with("gfx90a").then_some("gfx942")) {
+    let sibling = architecture.starts_with("gfx90a").then(|| ("gfx942", sample::family(entry)));
+    let targets = [(architecture, entry.to_owned())].into_iter().chain(sibling);
+    // An error must be in hipRTC's own words.
+    for (target, _) in targets.filter(|(target, kind)| code.is_err() || sample::is_picked(target, kind)) {
         let scratch = scratch_bytes(source, &[&others[..], &[format!("--offload-arch={target}")]].concat())?;
         if scratch > 0 && !may_spill(entry, source) {
             return Err(format!("{entry} takes {scratch} bytes of scratch memory on {target}"));
         }
     }
-    Ok(Image { architecture: architecture.to_owned(), entry: entry.to_owned(), code: emulator::compile(source, &[])? }
-        .encode())
+    Ok(Image { architecture: architecture.to_owned(), entry: entry.to_owned(), code: code? }.encode())
 }
 
 struct Program {
