@@ -1,5 +1,6 @@
 // Seeded random calls, valid and invalid, against a model of the rules for handles and vectors:
 // abi_model LIBRARY RESOURCE [CALLS [SEED]]
+#define _POSIX_C_SOURCE 200809L
 #include <stdbool.h>
 
 #include "abi_check.h"
@@ -16,6 +17,8 @@ typedef struct {
   double values[LONGEST];
   // Where the values are, by memory.
   bool is_valid[2];
+  // A refused call may have copied the values to the device before it met the fault.
+  bool may_be_on_device;
   int readers;
   bool has_writer;
   // The caller's array on the host, if the vector has one, and whether the vector frees it.
@@ -32,7 +35,9 @@ static uint32_t allowed;
 static uint32_t seen;
 static long call_number;
 
-static int below(int count) { return rand() % count; }
+// A state of its own, since hipRTC draws from `rand`.
+static unsigned seed;
+static int below(int count) { return rand_r(&seed) % count; }
 
 #define REFUSE(condition, code) (void)(allowed |= (uint32_t)!!(condition) << SUMFACT_ERROR_##code)
 
@@ -53,7 +58,7 @@ static bool is_written(const Model *x) { return !x->length || x->is_valid[0] || 
 // A vector, or now and then what is none: null, a destroyed one, another kind of handle or any number.
 static Model *pick(void) {
   static Model impostors[3];
-  impostors[1].handle = (sumfact_vector *)contexts[0], impostors[2].handle = (sumfact_vector *)(size_t)(1 + rand());
+  impostors[1].handle = (sumfact_vector *)contexts[0], impostors[2].handle = (sumfact_vector *)(size_t)(1 + below(RAND_MAX));
   Model *x = below(30) ? &models[below(SLOTS)] : &impostors[below(3)];
   REFUSE(!x->handle, NULL_ARGUMENT), REFUSE(x->handle && !x->is_alive, INVALID_HANDLE);
   return x;
@@ -73,7 +78,9 @@ static void will_pair(const Model *x, const Model *y) {
   REFUSE(x->context != y->context, CONTEXT_MISMATCH), REFUSE(x->length != y->length, LENGTH);
 }
 
-static void wrote(Model *x, sumfact_memory memory) { x->is_valid[memory] = true, x->is_valid[!memory] = false; }
+static void wrote(Model *x, sumfact_memory memory) { x->is_valid[memory] = true, x->is_valid[!memory] = x->may_be_on_device = false; }
+
+static void refused(Model *x, Model *y) { x->may_be_on_device = y->may_be_on_device = backend == DEVICE; }
 
 static void draw(double *values, size_t length) {
   for (size_t i = 0; i < length; i++) values[i] = below(19) - 9;
@@ -161,6 +168,9 @@ static void take(void) {
   CHECK(array == x->given);
   for (size_t i = 0; i < x->length; i++) CHECK(x->given[i] == x->values[i]);
   x->is_valid[HOST] = x->is_owned = false, let_go_of_array(x);
+  if (x->may_be_on_device && !SUMFACT(vector_get)(x->handle, F64, DEVICE, SUMFACT_ACCESS_READ, &array)) {
+    OK(SUMFACT(vector_restore)(x->handle)), x->is_valid[DEVICE] = true;
+  }
 }
 
 static void fill(void) {
@@ -177,7 +187,10 @@ static void combine(void) {
   const bool copies = below(2) || fabs(x->values[0]) + fabs(y->values[0]) > LIMIT;
   will_pair(x, y), will_read(x), will_write(y);
   if (!copies) will_read(y);
-  if (!WORKED(copies ? SUMFACT(vector_copy)(y->handle, x->handle) : SUMFACT(vector_axpy)(y->handle, real(-1), x->handle))) return;
+  if (!WORKED(copies ? SUMFACT(vector_copy)(y->handle, x->handle) : SUMFACT(vector_axpy)(y->handle, real(-1), x->handle))) {
+    refused(x, y);
+    return;
+  }
   for (size_t i = 0; i < x->length; i++) y->values[i] = copies ? x->values[i] : y->values[i] - x->values[i];
   x->is_valid[backend] = true, wrote(y, backend);
 }
@@ -188,6 +201,7 @@ static void dot(void) {
   will_pair(x, y), will_read(x), will_read(y);
   if (!WORKED(SUMFACT(vector_dot)(x->handle, y->handle, &sum))) {
     CHECK(sum.re == -1 && sum.im == -1);
+    refused(x, y);
     return;
   }
   for (size_t i = 0; i < x->length; i++) sum.re -= x->values[i] * y->values[i];
@@ -201,14 +215,17 @@ static void apply(void) {
   const int own = !below(8);
   REFUSE(x->context != own || y->context != own, CONTEXT_MISMATCH), REFUSE(x->length < 2 || y->length < 2, LENGTH);
   REFUSE(x == y, OVERLAP), will_read(x), will_read(y), will_write(y);
-  if (!WORKED(SUMFACT(basis_apply)(bases[own], SUMFACT_INTERP | SUMFACT_ADD, LAYOUT, 1, x->handle, y->handle))) return;
+  if (!WORKED(SUMFACT(basis_apply)(bases[own], SUMFACT_INTERP | SUMFACT_ADD, LAYOUT, 1, x->handle, y->handle))) {
+    refused(x, y);
+    return;
+  }
   y->values[0] += x->values[1], y->values[1] += x->values[0];
   x->is_valid[backend] = true, wrote(y, backend);
 }
 
 int main(int argc, char **argv) {
   CHECK(argc >= 3 && (library = dlopen(argv[1], RTLD_NOW)));
-  srand(argc > 4 ? atoi(argv[4]) : 1);
+  seed = argc > 4 ? atoi(argv[4]) : 1;
   for (int i = 0; i < 2; i++) {
     const double swap[] = {0, 1, 1, 0};
     OK(SUMFACT(context_create)(argv[2], &contexts[i]));
