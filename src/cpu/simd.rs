@@ -146,6 +146,29 @@ mod x86 {
             // SAFETY: `self` proves AVX, and the caller the bytes under the mask.
             cast(unsafe { _mm256_maskload_ps(source.cast(), mask) })
         }
+
+        /// In pieces of 16, 8 and 4 bytes, since a masked store takes dozens of operations on AMD's CPUs up to Zen 3.
+        #[inline(always)]
+        unsafe fn store_first<V: Pod>(self, target: *mut V, bytes: usize, vector: V) {
+            let [mut rest, high]: [__m128; 2] = cast(vector);
+            // SAFETY: `self` proves AVX, and the pieces add up to the caller's bytes.
+            unsafe {
+                if bytes == size_of::<V>() {
+                    return target.write_unaligned(vector);
+                }
+                if bytes & 16 != 0 {
+                    _mm_storeu_ps(target.cast(), rest);
+                    rest = high;
+                }
+                if bytes & 8 != 0 {
+                    _mm_storeu_si64(target.byte_add(bytes & 16).cast(), cast(rest));
+                    rest = _mm_movehl_ps(rest, rest);
+                }
+                if bytes & 4 != 0 {
+                    _mm_storeu_si32(target.byte_add(bytes & 24).cast(), cast(rest));
+                }
+            }
+        }
     }
 
     impl super::Isa for V4 {

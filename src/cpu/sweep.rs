@@ -1,5 +1,6 @@
 //! The 1D contraction of every line of a tile, with SIMD across elements.
 
+use std::mem::MaybeUninit;
 use std::sync::LazyLock;
 
 use super::simd::{Isa, Pack, Real, prefetch, vectorized};
@@ -73,6 +74,8 @@ const ANY: usize = 0;
 const MAX_BLOCK: usize = 17;
 /// The results that are summed together when there are more.
 const BLOCK: usize = 8;
+/// The registers that the line's values and the coefficients take.
+const SPARE_REGISTERS: usize = 5;
 
 /// The sums in a block: those that a mirrored row and its image share, and those on which they differ in sign.
 const fn block_sums(kind: u8, m: usize) -> [usize; 2] {
@@ -194,7 +197,8 @@ unsafe fn contract_line<S: Isa, T: Real, const KIND: u8, const N: usize, const M
 ) {
     let (n, m) = (if N == ANY { sweep.inputs } else { N }, if M == ANY { sweep.outputs } else { M });
     let (lanes, width, [shared, signed]) = (Pack::<S, T>::LANES, Pack::<S, T>::WIDTH, block_sums(KIND, M));
-    let mut registers = [Pack::splat(simd, T::zero()); M];
+    // Zeroing would cost a long line a call. Each result is written before it is read.
+    let mut registers = [MaybeUninit::<Pack<S, T>>::uninit(); M];
     let (results, results_along) = match (KIND, M) {
         (COPY, _) => (source, sweep.source.along),
         (_, ANY) => (sweep.spill, lanes),
@@ -267,30 +271,45 @@ unsafe fn sum_block<S: Isa, T: Real, const KIND: u8, const M: usize>(
         if KIND == ODD { ([shared, shared + signed], [0, shared]) } else { ([0, shared], [shared, shared + signed]) };
     // Negative zero is the identity, which lets the first multiply-add become a product.
     let mut sums = [T::splat(simd, T::neg_zero()); MAX_BLOCK];
+    let start = *coefficients;
+    macro_rules! pass {
+        ($wanted:expr) => {{
+            *coefficients = start;
+            macro_rules! add_column {
+                ($rows:expr, $value:expr) => {{
+                    let value = $value;
+                    for j in $rows[0]..$rows[1] {
+                        if $wanted.contains(&j) {
+                            sums[j] = T::fused(simd, value, T::splat(simd, **coefficients), sums[j]);
+                        }
+                        *coefficients = coefficients.add(1);
+                    }
+                }};
+            }
+            let load = |entry: *const T| entry.cast::<T::Vector<S>>().read_unaligned();
+            let (mut low, mut high) = (line, line.add((n - 1) * along));
+            for _ in 0..if KIND == DENSE { n } else { n / 2 } {
+                if KIND == DENSE {
+                    add_column!(of_sums, load(low));
+                } else {
+                    add_column!(of_sums, T::sum(simd, load(low), load(high)));
+                    add_column!(of_differences, T::difference(simd, load(low), load(high)));
+                }
+                (low, high) = (low.wrapping_add(along), high.wrapping_sub(along));
+            }
+            if KIND != DENSE && n % 2 == 1 {
+                add_column!(of_sums, load(low));
+            }
+        }};
+    }
     // SAFETY: the caller's promise.
     unsafe {
-        macro_rules! add_column {
-            ($rows:expr, $value:expr) => {{
-                let value = $value;
-                for j in $rows[0]..$rows[1] {
-                    sums[j] = T::fused(simd, value, T::splat(simd, **coefficients), sums[j]);
-                    *coefficients = coefficients.add(1);
-                }
-            }};
-        }
-        let load = |entry: *const T| entry.cast::<T::Vector<S>>().read_unaligned();
-        let (mut low, mut high) = (line, line.add((n - 1) * along));
-        for _ in 0..if KIND == DENSE { n } else { n / 2 } {
-            if KIND == DENSE {
-                add_column!(of_sums, load(low));
-            } else {
-                add_column!(of_sums, T::sum(simd, load(low), load(high)));
-                add_column!(of_differences, T::difference(simd, load(low), load(high)));
-            }
-            (low, high) = (low.wrapping_add(along), high.wrapping_sub(along));
-        }
-        if KIND != DENSE && n % 2 == 1 {
-            add_column!(of_sums, load(low));
+        // Reading the line twice costs less than sums that leave the registers.
+        if const { M + SPARE_REGISTERS > S::REGISTER_COUNT } {
+            pass!(..M.div_ceil(2));
+            pass!(M.div_ceil(2)..);
+        } else {
+            pass!(0..);
         }
     }
     sums
