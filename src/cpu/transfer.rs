@@ -1,6 +1,6 @@
 //! Restrictions on their own.
 
-use std::hint::select_unpredictable;
+use std::hint::cold_path;
 use std::ops::Range;
 
 use super::simd::Real;
@@ -10,6 +10,16 @@ use crate::spec::{Motion, Rows, Transfer};
 
 /// Stands for choices that are known only at run time.
 const UNUSUAL: u8 = u8::MAX;
+
+/// Each `i8` as a number, which is quicker to look up than to convert.
+static FACTORS: [f64; 256] = {
+    let (mut table, mut byte) = ([0.0; 256], 0);
+    while byte < table.len() {
+        table[byte] = byte as i8 as f64;
+        byte += 1;
+    }
+    table
+};
 
 /// A transfer with its arrays. A copy of it cannot alias them, and so stays in registers.
 #[derive(Clone, Copy)]
@@ -73,14 +83,17 @@ impl<T: Real> Arrays<T> {
                 [if node > 0 { row(node - 1)[2] } else { 0 }, own, if node + 1 < size { row(node + 1)[0] } else { 0 }]
             }
         };
-        let zero = T::zero();
-        // A value whose factor is zero may be a NaN. Choosing among addresses takes no branch.
+        // SAFETY: the caller gives the addresses of values.
         let term = |side: usize| {
-            let value = select_unpredictable(factors[side] == 0, &raw const zero, values[side].cast_const());
-            // SAFETY: the caller gives the addresses of values.
-            T::narrow(f64::from(factors[side]).into()) * unsafe { *value }
+            T::narrow(FACTORS[usize::from(factors[side].cast_unsigned())].into()) * unsafe { *values[side] }
         };
-        term(0) + term(1) + term(2)
+        let sum = term(0) + term(1) + term(2);
+        if !sum.is_nan() {
+            return sum;
+        }
+        // A value whose factor is zero must not count, even if it is not finite.
+        cold_path();
+        (0..3).filter(|&side| factors[side] != 0).fold(T::zero(), |sum, side| sum + term(side))
     }
 
     unsafe fn by_elements(self, elements: Range<usize>, adds: bool) {

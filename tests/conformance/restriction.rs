@@ -9,7 +9,10 @@ use sumfact::{Layout, RestrictionShape, RestrictionSpec};
 use crate::Subject;
 use crate::data::{REALS, download, poisoned, random, refused, upload};
 
-crate::suite!(&Subject: every_kind_in_every_layout, orientations_in_every_form, sums_are_alike_on_any_threads, mistakes);
+crate::suite!(&Subject:
+    every_kind_in_every_layout, orientations_in_every_form, a_zero_beside_the_diagonal_passes_no_nan,
+    sums_are_alike_on_any_threads, mistakes,
+);
 
 fn every_kind_in_every_layout(subject: &Subject) {
     let (context, elements, size, components) = (&subject.context, subject.scaled(30_011, 61), 5, 3);
@@ -110,6 +113,19 @@ fn orientations_in_every_form(subject: &Subject) {
             assert!(download(&output) == sums, "scatter {number} in form {form}");
         }
     }
+}
+
+fn a_zero_beside_the_diagonal_passes_no_nan(subject: &Subject) {
+    let (context, shape) = (&subject.context, RestrictionShape { elements: 1, size: 4, components: 1, len: 4 });
+    let rows = [0, 1, 0, 0, 2, 1, -1, 3, 0, 0, -1, 0];
+    let spec = RestrictionSpec::offsets(shape, 1, [0, 1, 2, 3]).unwrap().curl_oriented(&rows).unwrap();
+    let (restriction, output) = (context.restriction(spec).unwrap(), poisoned(context, F64, 4));
+    let input = upload(context, F64, &[f64::NAN, 5.0, 7.0, f64::INFINITY]);
+    restriction.gather(Layout::ElementMajor, &input, &output).unwrap();
+    assert_eq!(download(&output)[1..], [17.0, 16.0, f64::NEG_INFINITY]);
+    assert!(download(&output)[0].is_nan());
+    restriction.scatter(Layout::ElementMajor, &input, &output).unwrap();
+    assert_eq!(download(&output)[1..], [3.0, 26.0, f64::NEG_INFINITY]);
 }
 
 fn sums_are_alike_on_any_threads(subject: &Subject) {
