@@ -126,7 +126,7 @@ impl GemmBatch {
         starts.sort_unstable();
         // Only matrices that interleave need their columns compared.
         let span = placements[2].end(0, Axis::UNIT)? * scalar.size();
-        if starts.windows(2).all(|pair| pair[1] - pair[0] >= span) {
+        if starts.array_windows().all(|[start, next]| next - start >= span) {
             return Ok(batch);
         }
         match Listed::new(batch.footprints(2, 0))?.clash() {

@@ -58,7 +58,7 @@ impl Adapted {
         let Kind::AtPoints(starts) = &self.kind else {
             return Err(error!(InvalidArgument, "the points' restriction is not at points"));
         };
-        Points::new(&collected(starts.windows(2).map(|pair| pair[1] - pair[0]))?)
+        Points::new(&collected(starts.array_windows().map(|[start, end]| end - start))?)
     }
 
     /// libCEED's elements or blocks.

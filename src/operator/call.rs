@@ -95,9 +95,9 @@ fn check_disjoint(uses: &[Use]) -> Result<()> {
         (output.vector.check_disjoint(output.len, other.vector, other.len))
             .map_err(|cause| cause.about(&format!("fields {:?} and {:?}", other.name, output.name)))
     };
-    uses.windows(2)
-        .filter(|pair| std::ptr::eq(pair[0].vector, pair[1].vector))
-        .try_for_each(|pair| check(&pair[0], &pair[1]))?;
+    uses.array_windows()
+        .filter(|[first, second]| std::ptr::eq(first.vector, second.vector))
+        .try_for_each(|[first, second]| check(first, second))?;
     let mut arrays: smallvec::SmallVec<_, 32> =
         uses.iter().flat_map(|own| own.vector.extents(own.len).map(move |extent| (extent, own))).collect();
     arrays.sort_unstable_by_key(|(extent, _)| extent.start);

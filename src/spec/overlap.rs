@@ -91,7 +91,7 @@ impl Listed {
 
     /// Two products that share a byte.
     pub(crate) fn clash(&self) -> Option<[usize; 2]> {
-        self.0.windows(2).find(|pair| pair[1].0.start < pair[0].0.end).map(|pair| [pair[0].1, pair[1].1])
+        self.0.array_windows().find(|[low, high]| high.0.start < low.0.end).map(|[low, high]| [low.1, high.1])
     }
 
     /// A product that shares a byte with the matrix. There is no clash.

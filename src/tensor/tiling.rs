@@ -20,14 +20,12 @@ impl Tiling {
             "a tiling's boundaries start with {:?}; expected 0",
             &boundaries[..boundaries.len().min(1)]
         );
-        for (index, pair) in boundaries.windows(2).enumerate() {
+        for (index, [start, end]) in boundaries.array_windows().enumerate() {
             ensure!(
-                pair[0] < pair[1],
+                start < end,
                 InvalidArgument,
-                "boundary {} of a tiling is {}; expected more than {}",
-                index + 1,
-                pair[1],
-                pair[0]
+                "boundary {} of a tiling is {end}; expected more than {start}",
+                index + 1
             );
         }
         Ok(Self(Arc::new(copied(boundaries)?)))
