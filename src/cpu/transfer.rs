@@ -54,7 +54,9 @@ pub(super) unsafe fn transfer<T: Real>(
             return threads.split(rows.count, parts, |_, range| arrays.by_rows(range));
         }
         // Element by element, one thread makes the same sums as fast as two would by rows.
-        if !add {
+        if !add && rows.nodes.is_null() && shape.components == 1 {
+            nodes.write_bytes(0, rows.count);
+        } else if !add {
             arrays.each_sum(&rows, 0..rows.count, |_, _, target| *target = T::zero());
         }
         arrays.by_elements(0..shape.elements, true);
@@ -83,10 +85,9 @@ impl<T: Real> Arrays<T> {
                 [if node > 0 { row(node - 1)[2] } else { 0 }, own, if node + 1 < size { row(node + 1)[0] } else { 0 }]
             }
         };
+        let factor = |side: usize| T::narrow(FACTORS[usize::from(factors[side].cast_unsigned())].into());
         // SAFETY: the caller gives the addresses of values.
-        let term = |side: usize| {
-            T::narrow(FACTORS[usize::from(factors[side].cast_unsigned())].into()) * unsafe { *values[side] }
-        };
+        let term = |side: usize| factor(side) * unsafe { *values[side] };
         let sum = term(0) + term(1) + term(2);
         if !sum.is_nan() {
             return sum;
