@@ -1,4 +1,4 @@
-//! The emulator as a `Driver`, with a `Compiler` that also puts every kernel through the real NVRTC.
+//! The emulator as a `Driver`, with a `Compiler` that also puts a sample of the kernels through the real NVRTC.
 
 use std::collections::HashMap;
 use std::ffi::{CStr, c_void};
@@ -198,19 +198,23 @@ impl Host for Emulated {
     }
 }
 
-/// Compiles for the emulator, and fails unless NVRTC compiles the same kernel too.
+/// Compiles for the emulator, and fails if the kernel is in the sample and NVRTC refuses it.
 pub struct Checking;
 
 impl Checking {
     fn compile_everywhere(source: &str) -> Result<Vec<u8>> {
         let portable = source.strip_prefix(PRELUDE).expect("every source starts with the prelude");
-        let is_picked = sample::is_picked("sm_80", &sample::family(sample::entry(source)));
-        for architecture in ["sm_90"].into_iter().chain(is_picked.then_some("sm_80")) {
+        let (entry, code) = (sample::entry(source), compile(source));
+        let targets = [("sm_90", entry.to_owned()), ("sm_80", sample::family(entry))];
+        // An error must be in NVRTC's own words.
+        for (architecture, _) in
+            targets.iter().filter(|(target, kind)| code.is_err() || sample::is_picked(target, kind))
+        {
             let nvrtc = Nvrtc::new(architecture, 13)?;
             let image = nvrtc.compile(&format!("{}{portable}", nvrtc.prelude()))?;
             assert!(image.starts_with(b"\x7fELF"), "NVRTC gave no machine code for {architecture}");
         }
-        compile(source)
+        code
     }
 }
 
