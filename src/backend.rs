@@ -68,6 +68,12 @@ pub unsafe trait Backend: Send + Sync {
         Err(error!(Unsupported, "the {} backend has no restrictions", self.name()))
     }
 
+    /// If it takes [`Motion::AddInOrder`](crate::spec::Motion::AddInOrder), the most bytes of the elements' values for
+    /// which that is as fast as a sum by rows. It spares the table of rows.
+    fn in_order_bytes(&self) -> Option<usize> {
+        None
+    }
+
     /// Prepares an operator. One that is not fused runs as restrictions, bases and an operator with no basis.
     fn operator_kernel(&self, spec: &OperatorSpec) -> Result<Fusion> {
         let _ = spec;

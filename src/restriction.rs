@@ -56,6 +56,13 @@ struct Transpose {
     is_aliased: bool,
 }
 
+/// How a scatter sums the values that share an entry.
+enum Summation<'a> {
+    Needless,
+    InOrder,
+    ByRows(&'a Transpose),
+}
+
 impl Context {
     /// Creates a restriction. It serves `f32` and `f64` vectors alike.
     pub fn restriction(&self, spec: RestrictionSpec) -> Result<Restriction> {
@@ -165,9 +172,8 @@ impl Restriction {
 
     /// Writes how many times the elements use each entry of a node vector.
     pub fn multiplicity(&self, nodes: &Vector) -> Result<()> {
-        if !self.spec().is_injective() {
-            self.transpose()?;
-        }
+        // Past the limit on sums, this refuses before the ones are made.
+        self.summation(nodes.scalar())?;
         let ones = self.context().vector(nodes.scalar(), self.spec().values())?;
         ones.fill(1.0)?;
         self.unoriented()?.scatter(Layout::ComponentMajor, &ones, nodes)
@@ -184,14 +190,15 @@ impl Restriction {
         input.check_operand(context, scalar, input_len, "input")?;
         output.check_disjoint(if adds == Some(false) { output.len() } else { output_len }, input, input_len)?;
 
-        let transpose = (adds.is_some() && !spec.is_injective()).then(|| self.transpose()).transpose()?;
-        let (motion, written, is_aliased) = match transpose {
-            Some(transpose) => (
+        let (motion, written, is_aliased) = match adds.map(|_| self.summation(scalar)).transpose()? {
+            None => (Motion::Gather, spec.values(), false),
+            Some(Summation::Needless) => (Motion::Scatter, spec.values(), false),
+            Some(Summation::InOrder) => (Motion::AddInOrder, 0, false),
+            Some(Summation::ByRows(transpose)) => (
                 Motion::Sum(transpose.rows(context.memory())?),
                 transpose.count * shape.components,
                 transpose.is_aliased,
             ),
-            None => (adds.map_or(Motion::Gather, |_| Motion::Scatter), spec.values(), false),
         };
         let (offsets, orientation) = (self.offsets(context.memory())?, self.orientation(context.memory())?);
         let is_partial = written < output.len() || is_aliased;
@@ -207,7 +214,7 @@ impl Restriction {
         let shape = RestrictionShape { components: shape.components / passes.max(1), ..shape };
         let transfer = Transfer {
             motion,
-            add: adds == Some(true) || is_aliased,
+            add: adds == Some(true) || is_aliased || matches!(motion, Motion::AddInOrder),
             shape,
             offsets,
             orientation,
@@ -231,8 +238,25 @@ impl Restriction {
         target.finish()
     }
 
-    fn transpose(&self) -> Result<&Transpose> {
-        self.0.transpose.get_or_try(|| Transpose::new(self.context(), self.spec()))
+    fn summation(&self, scalar: ScalarType) -> Result<Summation<'_>> {
+        let Shared { spec, context, transpose, .. } = &*self.0;
+        let RestrictionShape { elements, size, .. } = spec.shape();
+        if spec.is_injective() {
+            return Ok(Summation::Needless);
+        }
+        // The table sets this limit. It holds with no table too, so that it does not depend on the threads.
+        ensure!(
+            u32::try_from((elements * size).max(spec.index(elements - 1, 0, size - 1))).is_ok(),
+            SizeOverflow,
+            "a strided restriction that repeats entries is transposed only below 2³² of them"
+        );
+        let in_order = context.backend().in_order_bytes();
+        if in_order.is_some_and(|bytes| spec.values() <= bytes / scalar.size()) {
+            return Ok(Summation::InOrder);
+        }
+        let transpose = transpose.get_or_try(|| Transpose::new(context, spec))?;
+        // A pass for each component would sum in another order than fewer threads do.
+        Ok(if transpose.is_aliased && in_order.is_some() { Summation::InOrder } else { Summation::ByRows(transpose) })
     }
 }
 
@@ -241,16 +265,7 @@ impl Transpose {
     fn new(context: &Context, spec: &RestrictionSpec) -> Result<Self> {
         let RestrictionShape { elements, size, components, len } = spec.shape();
         let offsets = || (0..elements).flat_map(|element| (0..size).map(move |node| spec.index(element, 0, node)));
-        let check = |count: usize| {
-            ensure!(
-                u32::try_from(count).is_ok(),
-                SizeOverflow,
-                "a strided restriction that repeats entries is transposed only below 2³² of them"
-            );
-            Ok(count)
-        };
-        let count = check(elements * size)?;
-        let (mut places, bound) = (zeroed::<u32>(count)?, check(offsets().max().map_or(0, |last| last + 1))?);
+        let (mut places, bound) = (zeroed::<u32>(elements * size)?, offsets().max().map_or(0, |last| last + 1));
         let mut cursors = zeroed::<u32>(bound)?;
         offsets().for_each(|offset| cursors[offset] += 1);
         let used = cursors.iter().filter(|&&uses| uses > 0).count();

@@ -120,6 +120,10 @@ unsafe impl Backend for Cpu {
         unsafe { run(&self.threads, transfer, nodes, elements) }
     }
 
+    fn in_order_bytes(&self) -> Option<usize> {
+        Some(transfer::in_order_bytes(&self.threads))
+    }
+
     fn operator_kernel(&self, spec: &OperatorSpec) -> Result<Fusion> {
         Ok(Fusion::Fused(match spec.function.scalar {
             ScalarType::F32 => Box::new(operator::Fused::<f32>::new(spec, self.simd, self.threads.clone())?),

@@ -11,7 +11,7 @@ use crate::once::OnceTry;
 use crate::spec::share;
 
 /// The least memory traffic that repays waking a thread.
-const BYTES_PER_THREAD: usize = 512 << 10;
+pub(super) const BYTES_PER_THREAD: usize = 512 << 10;
 
 pub(super) struct Threads {
     count: usize,

@@ -4,9 +4,9 @@ use std::hint::cold_path;
 use std::ops::Range;
 
 use super::simd::Real;
-use super::threads::Threads;
+use super::threads::{BYTES_PER_THREAD, Threads};
 use crate::error::Result;
-use crate::spec::{Motion, Rows, Transfer};
+use crate::spec::{Motion, Transfer};
 
 /// Stands for choices that are known only at run time.
 const UNUSUAL: u8 = u8::MAX;
@@ -32,6 +32,11 @@ struct Arrays<T> {
 // SAFETY: each target belongs to one element or row, and so to one thread.
 unsafe impl<T> Sync for Arrays<T> {}
 
+/// Element by element, one thread makes the same sums as fast as two would by rows. Each value is read and written.
+pub(super) fn in_order_bytes(threads: &Threads) -> usize {
+    if threads.count() > 2 { 3 * BYTES_PER_THREAD / 2 } else { usize::MAX }
+}
+
 /// # Safety
 /// As for [`Backend::transfer`](crate::backend::Backend::transfer).
 pub(super) unsafe fn transfer<T: Real>(
@@ -40,28 +45,20 @@ pub(super) unsafe fn transfer<T: Real>(
     nodes: *mut u8,
     elements: *mut u8,
 ) -> Result<()> {
-    let (&Transfer { motion, add, shape, .. }, nodes, elements) = (transfer, nodes.cast::<T>(), elements.cast());
+    let (&Transfer { motion, shape, .. }, nodes, elements) = (transfer, nodes.cast::<T>(), elements.cast());
     let arrays = &Arrays { transfer: *transfer, nodes, elements };
     let bytes = 2 * shape.elements * shape.size * shape.components * size_of::<T>();
+    let split = |items: usize, work: &(dyn Fn(Range<usize>) + Sync)| {
+        threads.split(items, threads.parts(items, bytes), |_, range| work(range))
+    };
     // SAFETY: the caller promises the arrays and the rows.
     unsafe {
-        let Motion::Sum(rows) = motion else {
-            let parts = threads.parts(shape.elements, bytes);
-            return threads.split(shape.elements, parts, |_, range| arrays.by_elements(range, add));
-        };
-        let parts = threads.parts(rows.count, bytes);
-        if parts > 2 {
-            return threads.split(rows.count, parts, |_, range| arrays.by_rows(range));
+        match motion {
+            Motion::AddInOrder => threads.split(shape.elements, 1, |_, range| arrays.by_elements(range)),
+            Motion::Gather | Motion::Scatter => split(shape.elements, &|range| arrays.by_elements(range)),
+            Motion::Sum(rows) => split(rows.count, &|range| arrays.by_rows(range)),
         }
-        // Element by element, one thread makes the same sums as fast as two would by rows.
-        if !add && rows.nodes.is_null() && shape.components == 1 {
-            nodes.write_bytes(0, rows.count);
-        } else if !add {
-            arrays.each_sum(&rows, 0..rows.count, |_, _, target| *target = T::zero());
-        }
-        arrays.by_elements(0..shape.elements, true);
     }
-    Ok(())
 }
 
 /// Every method requires the promises of [`transfer`], and arguments within the shape.
@@ -97,11 +94,11 @@ impl<T: Real> Arrays<T> {
         (0..3).filter(|&side| factors[side] != 0).fold(T::zero(), |sum, side| sum + term(side))
     }
 
-    unsafe fn by_elements(self, elements: Range<usize>, adds: bool) {
-        let Transfer { motion, offsets, orientation, element_strides, .. } = self.transfer;
+    unsafe fn by_elements(self, elements: Range<usize>) {
+        let Transfer { motion, add, offsets, orientation, element_strides, .. } = self.transfer;
         // SAFETY: the requirements are this method's. The usual cases get loops that decide nothing.
         unsafe {
-            let choices = [matches!(motion, Motion::Gather), adds, offsets.is_null(), !orientation.is_null()];
+            let choices = [matches!(motion, Motion::Gather), add, offsets.is_null(), !orientation.is_null()];
             macro_rules! usual {
                 ($($bits:literal)*) => {
                     match choices.iter().fold(0, |bits, &choice| 2 * bits + u8::from(choice)) {
@@ -153,41 +150,31 @@ impl<T: Real> Arrays<T> {
         }
     }
 
-    /// Gives the row, the component and the entry of each sum.
-    #[inline(always)]
-    unsafe fn each_sum(self, rows: &Rows, range: Range<usize>, visit: impl Fn(usize, usize, *mut T)) {
-        for row in range {
-            // SAFETY: if the nodes are listed, each row has one.
-            let offset = if rows.nodes.is_null() { row } else { unsafe { *rows.nodes.add(row) as usize } };
-            for component in 0..self.transfer.shape.components {
-                visit(
-                    row,
-                    component,
-                    self.nodes.wrapping_add(offset + component * self.transfer.node_strides.component),
-                );
-            }
-        }
-    }
-
     unsafe fn by_rows(self, range: Range<usize>) {
-        let Transfer { motion: Motion::Sum(rows), add, shape, .. } = self.transfer else { unreachable!("it sums") };
-        // SAFETY: the rows list places among the elements.
+        let Transfer { motion: Motion::Sum(rows), add, shape, node_strides, .. } = self.transfer else {
+            unreachable!("it sums")
+        };
+        // SAFETY: the rows list places among the elements, and if the nodes are listed, each row has one.
         unsafe {
-            self.each_sum(&rows, range, |row, component, target| {
-                let term = |index: u32| {
-                    let (place, size) = (*rows.places.add(index as usize), shape.size as u32);
-                    let (element, node) = ((place / size) as usize, (place % size) as usize);
-                    let value = |node: usize| self.on_element(element, component, node.min(shape.size - 1));
-                    match self.transfer.orientation.is_null() {
-                        true => *value(node),
-                        false => {
-                            self.oriented(element, node, true, [node.saturating_sub(1), node, node + 1].map(value))
+            for row in range {
+                let offset = if rows.nodes.is_null() { row } else { *rows.nodes.add(row) as usize };
+                for component in 0..shape.components {
+                    let term = |index: u32| {
+                        let (place, size) = (*rows.places.add(index as usize), shape.size as u32);
+                        let (element, node) = ((place / size) as usize, (place % size) as usize);
+                        let value = |node: usize| self.on_element(element, component, node.min(shape.size - 1));
+                        match self.transfer.orientation.is_null() {
+                            true => *value(node),
+                            false => {
+                                self.oriented(element, node, true, [node.saturating_sub(1), node, node + 1].map(value))
+                            }
                         }
-                    }
-                };
-                let terms = (*rows.starts.add(row)..*rows.starts.add(row + 1)).map(term);
-                *target = terms.fold(if add { *target } else { T::zero() }, |sum, term| sum + term);
-            });
+                    };
+                    let target = self.nodes.add(offset + component * node_strides.component);
+                    let terms = (*rows.starts.add(row)..*rows.starts.add(row + 1)).map(term);
+                    *target = terms.fold(if add { *target } else { T::zero() }, |sum, term| sum + term);
+                }
+            }
         }
     }
 }

@@ -54,6 +54,7 @@ impl<D: Driver> Transfers<D> {
         let (name, call, rows, (count, offsets, starts, places)) = match motion {
             Motion::Gather => ("gather", "move<true>", "", all),
             Motion::Scatter => ("scatter", "move<false>", "", all),
+            Motion::AddInOrder => unreachable!("a GPU does not ask for it"),
             Motion::Sum(rows) => ("sum", "sum", "starts, places, ", (rows.count, rows.nodes, rows.starts, rows.places)),
         };
         let kernel = self.0.kernel(name, scalar, |source| {

@@ -247,6 +247,9 @@ pub enum Motion {
     Gather,
     /// Copies from the elements to the node vector, no entry of which is used twice.
     Scatter,
+    /// Adds to the node vector, by element, then component, then node. Entries may be used any number of times.
+    /// Only a backend with [`in_order_bytes`](crate::backend::Backend::in_order_bytes) is given this.
+    AddInOrder,
     /// Sums each node's places, in order. No two components of any nodes share an entry.
     Sum(Rows),
 }

@@ -130,16 +130,22 @@ fn a_zero_beside_the_diagonal_passes_no_nan(subject: &Subject) {
 
 fn sums_are_alike_on_any_threads(subject: &Subject) {
     let (elements, mut rng) = (subject.scaled(40_003, 61), StdRng::seed_from_u64(3));
-    let shape = RestrictionShape { elements, size: 4, components: 2, len: 2 * elements };
+    let shape = RestrictionShape { elements, size: 4, components: 2, len: 2 * elements + 1 };
     let offsets: Vec<u32> = (0..4 * elements).map(|_| 2 * rng.random_range(0..elements as u32)).collect();
-    let sums = [1, 2, 7].map(|threads| {
-        let context = subject.deterministic(threads);
-        let restriction = context.restriction(RestrictionSpec::offsets(shape, 1, &offsets[..]).unwrap()).unwrap();
-        let [values, nodes] = [8 * elements, shape.len].map(|len| upload(&context, REALS[1], &random(1, len)));
-        restriction.scatter_add(Layout::ElementMajor, &values, &nodes).unwrap();
-        download(&nodes)
-    });
-    assert!(sums[0] == sums[1] && sums[0] == sums[2]);
+    // With a stride of 2, the components of different nodes share entries.
+    for stride in [1, 2] {
+        let spec = RestrictionSpec::offsets(shape, stride, &offsets[..]).unwrap();
+        let sums = [1, 2, 7].map(|threads| {
+            let context = subject.deterministic(threads);
+            let restriction = context.restriction(spec.clone()).unwrap();
+            let [values, nodes] = [8 * elements, shape.len].map(|len| upload(&context, REALS[1], &random(1, len)));
+            restriction.scatter_add(Layout::ElementMajor, &values, &nodes).unwrap();
+            let added = download(&nodes);
+            restriction.scatter(Layout::ElementMajor, &values, &nodes).unwrap();
+            [added, download(&nodes)]
+        });
+        assert!(sums[0] == sums[1] && sums[0] == sums[2], "stride {stride}");
+    }
 }
 
 fn mistakes(subject: &Subject) {
