@@ -77,8 +77,12 @@ pub enum ErrorKind {
 /// # Ok::<(), sumfact::Error>(())
 /// ```
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{message}")]
-pub struct Error {
+#[error("{}", .0.message)]
+pub struct Error(Box<Failure>);
+
+/// Boxed, so that a `Result<()>` fits a register.
+#[derive(Clone, Debug)]
+struct Failure {
     kind: ErrorKind,
     message: String,
 }
@@ -87,17 +91,17 @@ impl Error {
     /// Creates an error, as a backend written outside this crate needs to.
     #[cold]
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
+        Self(Box::new(Failure { kind, message: message.into() }))
     }
 
     /// The cause.
     pub fn kind(&self) -> ErrorKind {
-        self.kind
+        self.0.kind
     }
 
     /// Prefixes the message with the argument that it concerns.
     pub(crate) fn about(self, subject: &str) -> Self {
-        Self::new(self.kind, format!("{subject}: {}", self.message))
+        Self::new(self.0.kind, format!("{subject}: {}", self.0.message))
     }
 }
 

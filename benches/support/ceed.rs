@@ -10,12 +10,14 @@ use sumfact::{BasisShape, Context, Quadrature, Scalar, ScalarType};
 use super::Outcome;
 use super::c::Handle;
 
-/// Calls libCEED with arguments of the types that ceed.h declares.
+/// Calls libCEED with arguments of the types that ceed.h declares. A process has one libCEED, so each call looks its function up once.
 #[macro_export]
 macro_rules! ceed {
-    ($library:expr, $function:ident($($argument:expr => $type:ty),*)) => {
-        $library.get::<unsafe extern "C" fn($($type),*) -> std::ffi::c_int>(stringify!($function)).unwrap()($($argument),*)
-    };
+    ($library:expr, $function:ident($($argument:expr => $type:ty),*)) => {{
+        static ADDRESS: std::sync::OnceLock<usize> = std::sync::OnceLock::new();
+        let address = *ADDRESS.get_or_init(|| *$library.get::<usize>(stringify!($function)).unwrap());
+        std::mem::transmute::<usize, unsafe extern "C" fn($($type),*) -> std::ffi::c_int>(address)($($argument),*)
+    }};
 }
 
 pub struct Ceed {
@@ -36,7 +38,7 @@ impl Ceed {
         let (mut handle, mut memory, mut its_scalar) = (null_mut(), 0, ScalarType::F64);
         // SAFETY: the user names a libCEED, which has these functions.
         unsafe {
-            let library = Library::open(Some(path), RTLD_NOW | RTLD_GLOBAL)?;
+            let library = Library::open(Some(path), RTLD_NOW | RTLD_GLOBAL | libc::RTLD_NODELETE)?;
             sumfact::register_ceed_backends()?;
             ceed!(library, CeedGetScalarType(&mut its_scalar => &mut ScalarType));
             ceed!(library, CeedInit(CString::new(resource)?.as_ptr() => *const c_char, &mut handle => &mut Handle));

@@ -38,15 +38,16 @@ struct Origin {
     parts: SmallVec<Arc<Native>, 16>,
 }
 
-impl Origin {
-    /// The addresses of what it holds, which cannot be reused as those of libCEED's handles can.
-    fn addresses(&self) -> impl Iterator<Item = *const ()> {
-        let points = self.points.iter().flat_map(|(_, Operand { restriction, vector, .. })| {
-            let restriction = restriction.iter().map(|own| Arc::as_ptr(own.spec()).cast());
-            restriction.chain(vector.iter().map(|own| Arc::as_ptr(own).cast()))
-        });
-        let parts = self.parts.iter().map(|part| Arc::as_ptr(part).cast());
-        self.fields.iter().map(|field| field.cast_const().cast()).chain(points).chain(parts)
+/// By the addresses of what it holds, which cannot be reused as those of libCEED's handles can.
+impl PartialEq for Origin {
+    fn eq(&self, other: &Self) -> bool {
+        let points = |origin: &Self| {
+            let (_, Operand { restriction, vector, .. }) = origin.points.as_ref()?;
+            Some((restriction.as_ref().map(|own| Arc::as_ptr(own.spec())), vector.as_ref().map(Arc::as_ptr)))
+        };
+        self.fields == other.fields
+            && points(self) == points(other)
+            && self.parts.iter().map(Arc::as_ptr).eq(other.parts.iter().map(Arc::as_ptr))
     }
 }
 
@@ -128,19 +129,19 @@ unsafe fn operand(handle: CeedOperator, field: *mut c_void, mode: FieldMode) -> 
 
 /// # Safety
 /// The handle is one of ours, of that kind.
-unsafe fn origin<T: Scalar>(handle: CeedOperator, kind: u8) -> Result<Origin> {
-    let (api, mut origin, mut counts, mut lists) = (api(), Origin::default(), [0; 2], [null(); 2]);
+unsafe fn find_origin<T: Scalar>(origin: &mut Origin, handle: CeedOperator, kind: u8) -> Result<()> {
+    let (api, mut counts, mut lists) = (api(), [0; 2], [null(); 2]);
     // SAFETY: the caller's promise. An operator keeps its objects alive.
     unsafe {
         if kind == COMPOSITE {
             let count = query(0, |count| (api.composite_count)(handle, count))?;
             let parts = items(query(null(), |list| (api.composite_parts)(handle, list))?, count);
             origin.parts = parts.iter().map(|&part| current::<T>(own(handle, part)?)).collect::<Result<_>>()?;
-            return Ok(origin);
+            return Ok(());
         }
         let ([input_count, output_count], [inputs, outputs]) = (&mut counts, &mut lists);
         check((api.operator_fields)(handle, input_count, inputs, output_count, outputs))?;
-        origin.fields = items(lists[0], counts[0]).iter().chain(items(lists[1], counts[1])).copied().collect();
+        (0..2).for_each(|side| origin.fields.extend(items(lists[side], counts[side])));
         if let Some(get) = api.operator_points.filter(|_| kind == AT_POINTS) {
             let mut coordinates = CeedVector::NULL;
             let restriction = CeedElemRestriction::borrow(|restriction| get(handle, restriction, &mut coordinates))?;
@@ -152,7 +153,7 @@ unsafe fn origin<T: Scalar>(handle: CeedOperator, kind: u8) -> Result<Origin> {
             origin.points = Some((restriction, operand));
         }
     }
-    Ok(origin)
+    Ok(())
 }
 
 /// # Safety
@@ -196,9 +197,10 @@ pub(super) unsafe fn current<T: Scalar>(handle: CeedOperator) -> Result<Arc<Nati
             let pointwise = CeedQFunction::borrow(|function| (api().operator_function)(handle, function))?;
             function::current::<T>(own(handle, pointwise)?)
         };
-        let (function, origin) = ((*kind != COMPOSITE).then(pointwise).transpose()?, origin::<T>(handle, *kind)?);
+        let (function, mut origin) = ((*kind != COMPOSITE).then(pointwise).transpose()?, Origin::default());
+        find_origin::<T>(&mut origin, handle, *kind)?;
         let mut latest = native.lock();
-        if let Some(known) = latest.as_ref().filter(|known| known.origin.addresses().eq(origin.addresses())) {
+        if let Some(known) = latest.as_ref().filter(|known| known.origin == origin) {
             return Ok(known.clone());
         }
         let native = match function {

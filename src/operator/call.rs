@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::fused::PerField;
 use super::part::{Part, Slot};
+use super::per_field::PerField;
 use super::private_sum::add_privately;
 use crate::error::{Result, ensure};
 use crate::vector::{Access, Claim, Vector};
@@ -46,14 +46,14 @@ fn checked<'a>(
     check().map(|()| vector).map_err(|cause| cause.about(&format!("field {:?}", slot.name)))
 }
 
-/// Each vector's uses as an input and as an output, by their keys. Any that a call could not make is refused.
-fn uses<'a>(
+/// Lists each vector's uses as an input and as an output, by their keys. Any that a call could not make is refused.
+fn list_uses<'a>(
+    uses: &mut PerField<Use<'a>>,
     parts: &'a [Arc<Part>],
     input: Option<&'a Vector>,
     output: Option<&'a Vector>,
     adds: bool,
-) -> Result<PerField<Use<'a>>> {
-    let mut uses = PerField::<Use>::new();
+) -> Result<()> {
     for (index, part) in parts.iter().enumerate() {
         for (is_output, active) in [(false, input), (true, output)] {
             let slots = &part.slots[usize::from(is_output)];
@@ -85,7 +85,7 @@ fn uses<'a>(
         first.len = if later.key() == first.key() { first.len.max(later.len) } else { return false };
         true
     });
-    Ok(uses)
+    Ok(())
 }
 
 /// Refuses an output that meets any other vector of the call.
@@ -98,12 +98,12 @@ fn check_disjoint(uses: &[Use]) -> Result<()> {
     uses.array_windows()
         .filter(|[first, second]| std::ptr::eq(first.vector, second.vector))
         .try_for_each(|[first, second]| check(first, second))?;
-    let mut arrays: smallvec::SmallVec<_, 32> =
-        uses.iter().flat_map(|own| own.vector.extents(own.len).map(move |extent| (extent, own))).collect();
+    let mut arrays = smallvec::SmallVec::<_, 32>::new();
+    uses.iter().for_each(|own| own.vector.extents(own.len).for_each(|extent| arrays.push((extent, own))));
     arrays.sort_unstable_by_key(|(extent, _)| extent.start);
     // The input and the output that reach furthest so far.
     let mut furthest: [Option<(usize, &Use)>; 2] = [None; 2];
-    for (extent, own) in arrays {
+    for &(ref extent, own) in &arrays {
         let rivals = furthest[usize::from(!own.is_output)..].iter().flatten();
         rivals
             .filter(|(end, other)| *end > extent.start && other.key() != own.key())
@@ -116,7 +116,8 @@ fn check_disjoint(uses: &[Use]) -> Result<()> {
 
 /// Unless the call adds, each vector is overwritten by the first part that writes it.
 pub(super) fn run(parts: &[Arc<Part>], input: Option<&Vector>, output: Option<&Vector>, adds: bool) -> Result<()> {
-    let uses = uses(parts, input, output, adds)?;
+    let mut uses = PerField::new();
+    list_uses(&mut uses, parts, input, output, adds)?;
     check_disjoint(&uses)?;
     let first_writer = |vector: &Vector| {
         let found = uses.binary_search_by_key(&(vector as *const Vector, true), Use::key);

@@ -7,9 +7,9 @@
 
 use std::sync::Arc;
 
-use super::fused::PerField;
 use super::linearised::{Linearised, Probe};
 use super::part::{Group, Part};
+use super::per_field::PerField;
 use super::probing::Probing;
 use super::{Operand, run};
 use crate::basis::Basis;

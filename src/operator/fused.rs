@@ -3,8 +3,7 @@
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
+use super::per_field::{PerField, try_extend};
 use crate::Basis;
 use crate::backend::{Fusion, OperatorKernel};
 use crate::error::{Result, ensure};
@@ -13,9 +12,6 @@ use crate::restriction::Restriction;
 use crate::spec::matrix::Structure;
 use crate::spec::{Binding, Bindings, FieldMode, OperatorSpec, Port};
 use crate::vector::{Access, Vector};
-
-/// A warm call with this many vectors or fewer allocates nothing.
-pub(crate) type PerField<T> = SmallVec<T, 16>;
 
 /// One field's way to the points. `vector` is an index into the call's inputs or outputs.
 #[derive(Clone)]
@@ -138,9 +134,8 @@ impl Fused {
         let (bytes, needed) = (data.as_ref().map_or(0, |(buffer, _)| buffer.bytes()), function.spec.context_bytes);
         ensure!(bytes >= needed, Length, "the function's context was replaced by a shorter one during the call");
 
-        let sources: PerField<_> =
-            inputs.iter().map(|vector| vector.operand(Access::Read, "an input")).collect::<Result<_>>()?;
-        let mut targets = PerField::new();
+        let (mut sources, mut targets, mut bound) = (PerField::new(), PerField::new(), PerField::new());
+        try_extend(&mut sources, inputs.iter().map(|vector| vector.operand(Access::Read, "an input")))?;
         for (index, &(vector, overwrites)) in outputs.iter().enumerate() {
             let covers = |(port, _): &(Port, _)| {
                 port.vector == index && port.is_exclusive && port.restriction.values() == vector.len()
@@ -148,23 +143,22 @@ impl Fused {
             let lease = vector.operand(Access::of_output(!overwrites), "an output")?;
             targets.push((lease, overwrites && !self.is_swept && !self.ports[1].iter().any(covers)));
         }
-        let bind = |side: usize, array: &dyn Fn(usize) -> (*mut u8, bool)| -> Result<PerField<Binding>> {
-            let binding = |(port, restriction): &(Port, Restriction)| {
-                let (values, overwrites) = array(port.vector);
-                Ok(Binding {
-                    values: restriction.first_entry(values, function.spec.scalar),
+        for (ports, is_output) in self.ports.iter().zip([false, true]) {
+            for (Port { vector, .. }, restriction) in ports {
+                let lease = if is_output { &targets[*vector].0 } else { &sources[*vector] };
+                bound.push(Binding {
+                    values: restriction.first_entry(lease.pointer(), function.spec.scalar),
                     offsets: restriction.offsets(memory)?,
                     orientation: restriction.orientation(memory)?,
-                    overwrites,
-                })
-            };
-            self.ports[side].iter().map(binding).collect()
-        };
+                    overwrites: is_output && outputs[*vector].1,
+                });
+            }
+        }
         let bindings = Bindings {
             context: context.as_ref().filter(|_| bytes > 0).map_or(null_mut(), |lease| lease.pointer()),
             writes_context,
-            inputs: &bind(0, &|index| (sources[index].pointer(), false))?,
-            outputs: &bind(1, &|index| (targets[index].0.pointer(), outputs[index].1))?,
+            inputs: &bound[..self.ports[0].len()],
+            outputs: &bound[self.ports[0].len()..],
         };
         // SAFETY: every array is leased in the backend's memory and long enough, and no output meets another array.
         unsafe {
@@ -173,6 +167,9 @@ impl Fused {
             }
             self.kernel.apply(&bindings)?;
         }
-        targets.into_iter().map(|(lease, _)| lease).chain(context).try_for_each(|lease| lease.finish())
+        while let Some((lease, _)) = targets.pop() {
+            lease.finish()?;
+        }
+        context.map_or(Ok(()), |lease| lease.finish())
     }
 }

@@ -3,8 +3,8 @@
 use std::fmt::Write;
 use std::sync::Arc;
 
-use super::fused::PerField;
 use super::part::{Domain, Part};
+use super::per_field::PerField;
 use super::{Operand, run};
 use crate::error::{Result, ensure};
 use crate::restriction::Restriction;

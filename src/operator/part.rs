@@ -7,7 +7,8 @@ use parking_lot::Mutex;
 use super::Operand;
 use super::assembly::Assembly;
 use super::diagonal::Diagonal;
-use super::fused::{Fused, PerField, Route, Target, output_ports};
+use super::fused::{Fused, Route, Target, output_ports};
+use super::per_field::{PerField, try_extend};
 use super::points::Batches;
 use super::private_sum::PrivateSum;
 use super::recent::Recent;
@@ -277,15 +278,17 @@ impl Part {
     }
 
     /// `overwrites` says, for each output vector, whether this is its first write.
-    pub(super) fn apply(
-        &self,
-        input: Option<&Vector>,
-        output: Option<&Vector>,
+    pub(super) fn apply<'a>(
+        &'a self,
+        input: Option<&'a Vector>,
+        output: Option<&'a Vector>,
         overwrites: &dyn Fn(&Vector) -> bool,
     ) -> Result<()> {
-        let inputs: PerField<&Vector> = self.slots[0].iter().map(|slot| slot.vector(input)).collect::<Result<_>>()?;
-        let outputs = self.slots[1].iter().map(|slot| slot.vector(output).map(|vector| (vector, overwrites(vector))));
-        self.apply_to(&inputs, &outputs.collect::<Result<PerField<Target>>>()?)
+        let (mut inputs, mut outputs) = (PerField::new(), PerField::new());
+        let target = |slot: &'a Slot| slot.vector(output).map(|vector| (vector, overwrites(vector)));
+        try_extend(&mut inputs, self.slots[0].iter().map(|slot| slot.vector(input)))?;
+        try_extend(&mut outputs, self.slots[1].iter().map(target))?;
+        self.apply_to(&inputs, &outputs)
     }
 
     /// Takes a vector for each slot.

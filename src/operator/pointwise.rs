@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::fused::{Fused, PerField, Route, output_ports};
+use super::fused::{Fused, Route, output_ports};
+use super::per_field::PerField;
 use super::recent::Recent;
 use crate::error::{Result, checked_size, ensure, error};
 use crate::function::Function;

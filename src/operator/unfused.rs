@@ -1,7 +1,8 @@
 //! An operator as separate restrictions, bases and a function, through vectors of element and point values.
 
 use super::Pointwise;
-use super::fused::{PerField, Route, Target};
+use super::fused::{Route, Target};
+use super::per_field::PerField;
 use crate::error::Result;
 use crate::function::Function;
 use crate::spec::{BasisTask, Field, Layout};
