@@ -118,7 +118,7 @@ impl<'a, T: Scalar> InCeed<'a, T> {
             ceed!(library, CeedVectorSetValue(target => Handle, T::zero() => T));
             for (restriction, transposed, input, output) in [(from, 0, source, elements), (to, 1, elements, target)] {
                 ceed!(library, CeedElemRestrictionApply(
-                    restriction => Handle, transposed => c_int, input => Handle, output => Handle, ceed.sentinel("CEED_REQUEST_IMMEDIATE")? => Handle
+                    restriction => Handle, transposed => c_int, input => Handle, output => Handle, ceed.immediate => Handle
                 ));
             }
             Ok([to, target])
@@ -237,7 +237,7 @@ impl<T: Scalar> Job<T> for InCeed<'_, T> {
         let Self { ceed, operator, vectors: [input, output], .. } = *self;
         // SAFETY: the handles are alive.
         unsafe {
-            let now = ceed.sentinel("CEED_REQUEST_IMMEDIATE")?;
+            let now = ceed.immediate;
             match self.task {
                 Task::Apply => {
                     ceed!(ceed.library, CeedOperatorApply(operator => Handle, input => Handle, output => Handle, now => Handle))

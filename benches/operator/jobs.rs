@@ -108,8 +108,6 @@ struct InCeed<'a, T> {
     problem: &'a Problem<T>,
     ceed: &'a Ceed,
     is_diagonal: bool,
-    apply: unsafe extern "C" fn(Handle, Handle, Handle, Handle) -> c_int,
-    immediate: Handle,
     operator: Handle,
     vectors: [Handle; 2],
 }
@@ -161,7 +159,7 @@ impl<T: Scalar> Job<T> for InCeed<'_, T> {
             let fields =
                 [(c"dx", [x_nodes, x_basis, active]), (c"weights", weights), (c"qdata", [points, no_basis, active])];
             let setup = self.gallery_operator(&format!("{family}{dim}DBuild"), fields)?;
-            (self.apply)(setup, x, data, self.immediate);
+            ceed!(ceed.library, CeedOperatorApply(setup => Handle, x => Handle, data => Handle, ceed.immediate => Handle));
             let prefix = if problem.unknown.shape.components == 3 { "Vector3" } else { "" };
             let name =
                 if problem.is_mass { format!("{prefix}MassApply") } else { format!("{prefix}Poisson{dim}DApply") };
@@ -187,14 +185,16 @@ impl<T: Scalar> Job<T> for InCeed<'_, T> {
     }
 
     fn apply(&self) -> Outcome {
-        let Self { operator, immediate, vectors: [input, output], .. } = *self;
+        let Self { operator, ceed: &Ceed { immediate, .. }, vectors: [input, output], .. } = *self;
         // SAFETY: the handles are alive.
         unsafe {
             match self.is_diagonal {
                 true => {
                     ceed!(self.ceed.library, CeedOperatorLinearAssembleDiagonal(operator => Handle, output => Handle, immediate => Handle))
                 }
-                false => (self.apply)(operator, input, output, immediate),
+                false => {
+                    ceed!(self.ceed.library, CeedOperatorApply(operator => Handle, input => Handle, output => Handle, immediate => Handle))
+                }
             }
         };
         Ok(())
@@ -238,11 +238,8 @@ pub fn job<'a, T: Scalar>(
             Box::new(InC { problem, is_diagonal, context, operator: null_mut(), vectors })
         }
         Interface::Ceed(ceed) => {
-            // SAFETY: these are as ceed.h declares them.
-            let (apply, immediate) =
-                unsafe { (*ceed.library.get("CeedOperatorApply")?, ceed.sentinel("CEED_REQUEST_IMMEDIATE")?) };
             let vectors = [ceed.vector(len, input), ceed.vector::<T>(len, None)];
-            Box::new(InCeed { problem, ceed, is_diagonal, apply, immediate, operator: null_mut(), vectors })
+            Box::new(InCeed { problem, ceed, is_diagonal, operator: null_mut(), vectors })
         }
     })
 }

@@ -24,6 +24,8 @@ pub struct Ceed {
     pub library: Library,
     pub handle: Handle,
     pub memory: c_int,
+    /// `CEED_REQUEST_IMMEDIATE`
+    pub immediate: Handle,
 }
 
 /// libCEED's name for one of sumfact's resources.
@@ -46,7 +48,8 @@ impl Ceed {
             if its_scalar != scalar || memory != context.memory() as c_int {
                 return Err(format!("{resource} does not compute in {scalar} in {} memory", context.memory()).into());
             }
-            Ok(Self { library, handle, memory })
+            let immediate = **library.get::<*const Handle>("CEED_REQUEST_IMMEDIATE")?;
+            Ok(Self { library, handle, memory, immediate })
         }
     }
 
