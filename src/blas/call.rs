@@ -119,10 +119,11 @@ impl Call<'_> {
         strides: [usize; 3],
     ) -> Result<()> {
         let (lists, bits) = self.lists.unwrap_or(([null(); 3], 0));
-        let mut views = [0, 1, 2].map(|index| MatrixView {
+        let view = |index: usize| MatrixView {
             offsets: lists[index],
             ..self.placements[index].view(scalar, starts[index], if self.count > 1 { strides[index] } else { 0 })
-        });
+        };
+        let mut views = [view(0), view(1), view(2)];
         let ([m, k], n) = (self.placements[0].axes.map(|axis| axis.extent), self.placements[2].axes[1].extent);
         let leases = self.lease_each()?;
         let mut each = leases.as_ref().map_or([null(); 2], |own| own.each_ref().map(|own| own.pointer().cast_const()));
@@ -132,9 +133,10 @@ impl Call<'_> {
             views[..2].fill(MatrixView::new(null_mut(), [0; 2], 0));
         }
         // The coefficients are entries too.
-        let products =
+        let mut products =
             Products::new(scalar, sizes, self.count, views, coefficients, bits | each[0].addr() | each[1].addr());
+        (products.each, products.update) = (each, self.update);
         // SAFETY: the caller's promise.
-        unsafe { context.backend().multiply(&Products { each, update: self.update, ..products }) }
+        unsafe { context.backend().multiply(&products) }
     }
 }

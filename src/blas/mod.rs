@@ -120,6 +120,7 @@ impl GemmShape {
         Self { order: Order::ColumnMajor, transpose_a: Transpose::No, transpose_b: Transpose::No, m, n, k }
     }
 
+    #[inline(always)]
     fn placements(self, leading: [usize; 3]) -> Result<[Placement; 3]> {
         let Self { order, transpose_a, transpose_b, m, n, k } = self;
         Ok([

@@ -16,6 +16,7 @@ pub(super) struct Placement {
 }
 
 impl Placement {
+    #[inline(always)]
     pub(super) fn matrix(
         name: &'static str,
         order: Order,

@@ -83,6 +83,7 @@ unsafe impl Sync for Products {}
 
 impl Products {
     /// `address_bits` has each bit that any offset in a list, or the address of any coefficient, has.
+    #[inline]
     pub(crate) fn new(
         scalar: ScalarType,
         [m, n, k]: [usize; 3],

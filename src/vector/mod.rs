@@ -295,7 +295,7 @@ impl Vector {
     pub(crate) fn array_pairs(&self, other: &Self) -> impl Iterator<Item = [usize; 2]> + use<> {
         let [ours, theirs] =
             [self, other].map(|own| if std::ptr::eq(self, other) { [Some(0), None] } else { own.addresses() });
-        ours.into_iter().flatten().flat_map(move |a| theirs.into_iter().flatten().map(move |b| [a, b]))
+        (0..4).filter_map(move |pair| Some([ours[pair / 2]?, theirs[pair % 2]?]))
     }
 
     /// The start of each pair of arrays in which the first `len` entries meet the first `other_len` of `other`.

@@ -18,17 +18,10 @@ const DOT_PRODUCTS: usize = 8;
 /// Cuts fall on multiples of this, so that blocks have whole vectors.
 const GRAIN: usize = 16;
 
-/// # Safety
-/// The views hold the product's entries, and no other thread touches those of C.
-pub(super) unsafe fn multiply<T: Scalar>(product: Product<T>) -> Result<()> {
-    // SAFETY: the caller's promise.
-    unsafe { multiply_part(product, 1, 0) }
-}
-
 /// Computes one of several parts of C that take about the same time.
 ///
 /// # Safety
-/// As for [`multiply`], in that part.
+/// The views hold the product's entries, and no other thread touches those of that part of C.
 pub(super) unsafe fn multiply_part<T: Scalar>(product: Product<T>, parts: usize, part: usize) -> Result<()> {
     let Product { m, n, .. } = product;
     // SAFETY: the caller's promise.

@@ -1,5 +1,6 @@
 //! Matrix products: choosing a kernel, and sharing the work among threads.
 
+mod column;
 mod large;
 mod product;
 mod small;
@@ -55,18 +56,32 @@ pub(super) unsafe fn multiply<T: Entry>(cpu: &Cpu, products: &Products) -> Resul
         let is_wide = m * n > (LEAST_BLOCK * parts).min(MAX_SUMS_BYTES / parts / size_of::<T>());
         if parts == 1 || is_wide || k < 4 * m.max(n) {
             return run(count * parts, work.saturating_mul(count), &|piece| {
-                large::multiply_part(product(piece / parts), parts, piece % parts)
+                multiply_part(cpu, product(piece / parts), parts, piece % parts)
             });
         }
         cpu.threads.with_scratch(parts * m * n * size_of::<T>(), |scratch| {
             let sums = Shared::<T>::new(scratch);
             (0..count).map(product).try_for_each(|product| {
                 run(parts, work, &|part| {
-                    large::multiply(product.partial(share(k, parts, part), sums.at(part * m * n)))
+                    multiply_part(cpu, product.partial(share(k, parts, part), sums.at(part * m * n)), 1, 0)
                 })?;
                 product.finish(sums.at(0), parts);
                 Ok(())
             })
         })
     }
+}
+
+/// # Safety
+/// As for [`large::multiply_part`].
+unsafe fn multiply_part<T: Entry>(cpu: &Cpu, product: Product<T>, parts: usize, part: usize) -> Result<()> {
+    // SAFETY: the caller's promise, and the instruction set was detected at creation.
+    unsafe {
+        if !column::suits(&product) {
+            return large::multiply_part(product, parts, part);
+        }
+        let rows = product.block(share(product.m, parts, part), 0..1);
+        with_isa!(cpu.simd, S => column::multiply::<S, T>(S::assume(), rows));
+    }
+    Ok(())
 }
