@@ -369,22 +369,16 @@ impl<S: Isa, T: Real> Pack<S, T> {
     /// `source` holds a value for each lane.
     #[inline(always)]
     pub(crate) unsafe fn load(simd: S, source: *const T) -> Self {
-        let mut pack = Self::splat(simd, T::zero());
-        for i in 0..S::VECTORS {
-            // SAFETY: the caller's promise.
-            pack.vectors[i] = unsafe { source.cast::<T::Vector<S>>().add(i).read_unaligned() };
-        }
-        pack
+        // SAFETY: the caller's promise.
+        Self { simd, vectors: unsafe { source.cast::<S::Line<T::Vector<S>>>().read_unaligned() } }
     }
 
     /// # Safety
     /// `target` has room for each lane.
     #[inline(always)]
     pub(crate) unsafe fn store(self, target: *mut T) {
-        for i in 0..S::VECTORS {
-            // SAFETY: the caller's promise.
-            unsafe { target.cast::<T::Vector<S>>().add(i).write_unaligned(self.vectors[i]) };
-        }
+        // SAFETY: the caller's promise.
+        unsafe { target.cast::<S::Line<T::Vector<S>>>().write_unaligned(self.vectors) }
     }
 
     /// # Safety

@@ -38,7 +38,7 @@ pub(super) struct Sweep<T> {
     pub(super) coefficients: *const T,
     pub(super) inputs: usize,
     pub(super) outputs: usize,
-    /// Room for one line of results, if it is too long for registers.
+    /// Room for one line of results, if they are too many for registers, or wait to be streamed.
     pub(super) spill: *mut T,
 }
 
@@ -185,7 +185,7 @@ unsafe fn sweep<S: Isa, T: Real, const KIND: u8, const N: usize, const M: usize>
     );
 }
 
-/// The whole source is read before the target is written, so they may coincide.
+/// Each lane's source is read before its target is written, so they may coincide.
 ///
 /// # Safety
 /// The lines exist: the source with `n` packs, and the target and any addend with `m`.
@@ -197,59 +197,76 @@ unsafe fn contract_line<S: Isa, T: Real, const KIND: u8, const N: usize, const M
 ) {
     let (n, m) = (if N == ANY { sweep.inputs } else { N }, if M == ANY { sweep.outputs } else { M });
     let (lanes, width, [shared, signed]) = (Pack::<S, T>::LANES, Pack::<S, T>::WIDTH, block_sums(KIND, M));
-    // Zeroing would cost a long line a call. Each result is written before it is read.
-    let mut registers = [MaybeUninit::<Pack<S, T>>::uninit(); M];
-    let (results, results_along) = match (KIND, M) {
-        (COPY, _) => (source, sweep.source.along),
-        (_, ANY) => (sweep.spill, lanes),
-        _ => (registers.as_mut_ptr().cast::<T>(), lanes),
-    };
     let rows = match KIND {
         COPY => 0,
         DENSE => m,
         _ => m.div_ceil(2),
     };
+    // The vectors of a pack whose results are kept, and then stored together. More would leave the registers.
+    let together = if M * S::VECTORS + SPARE_REGISTERS <= S::REGISTER_COUNT { S::VECTORS } else { 1 };
+    // A cache line is streamed in one go, so its vectors wait for each other.
+    let waits = together < S::VECTORS && sweep.store == Store::Stream;
+    let (first_stop, along) = if waits { (sweep.spill, lanes) } else { (target, sweep.target.along) };
 
     // SAFETY: the caller promises the lines, `results` has room for `m` packs, and `arrange` gave each block its
     // coefficients.
     unsafe {
-        // One vector of the packs at a time leaves the most registers for the sums.
-        for lane in (0..S::VECTORS).map(|vector| vector * width) {
-            let mut coefficients = sweep.coefficients;
-            let result = |row: usize| results.add(row * lanes + lane).cast::<T::Vector<S>>();
-            for first in (0..rows.div_ceil(shared)).map(|block| block * shared) {
-                let sums = sum_block::<S, T, KIND, M>(simd, source.add(lane), sweep.source.along, n, &mut coefficients);
-                for j in 0..shared {
-                    if KIND != DENSE && j < signed && first + j < m / 2 {
-                        result(first + j).write_unaligned(T::sum(simd, sums[j], sums[shared + j]));
-                        result(m - 1 - first - j).write_unaligned(T::difference(simd, sums[j], sums[shared + j]));
-                    } else if first + j < rows {
-                        result(first + j).write_unaligned(sums[j]);
+        for first_lane in (0..S::VECTORS / together).map(|group| group * together * width) {
+            // Zeroing would cost a long line a call. Each result is written before it is read.
+            let mut registers = [MaybeUninit::<Pack<S, T>>::uninit(); M];
+            let (results, results_along) = match (KIND, M) {
+                (COPY, _) => (source, sweep.source.along),
+                (_, ANY) => (sweep.spill, lanes),
+                _ => (registers.as_mut_ptr().cast::<T>(), lanes),
+            };
+            let result =
+                |row: usize, vector: usize| results.add(row * results_along).cast::<T::Vector<S>>().add(vector);
+            for vector in 0..together {
+                let (line, mut coefficients) = (source.add(first_lane + vector * width), sweep.coefficients);
+                for first in (0..rows.div_ceil(shared)).map(|block| block * shared) {
+                    let sums = sum_block::<S, T, KIND, M>(simd, line, sweep.source.along, n, &mut coefficients);
+                    for j in 0..shared {
+                        let (row, even) = (first + j, sums[j]);
+                        if KIND != DENSE && j < signed && row < m / 2 {
+                            result(row, vector).write_unaligned(T::sum(simd, even, sums[shared + j]));
+                            result(m - 1 - row, vector).write_unaligned(T::difference(simd, even, sums[shared + j]));
+                        } else if row < rows {
+                            result(row, vector).write_unaligned(even);
+                        }
                     }
                 }
             }
-        }
 
-        macro_rules! each_result {
-            ($line:ident by $along:expr, |$result:ident| $body:expr) => {{
-                let mut $line = $line;
-                for j in 0..m {
-                    let $result = results.add(j * results_along);
-                    $body;
-                    $line = $line.wrapping_add($along);
-                }
-            }};
-        }
-        if let Some(Lines { along, .. }) = sweep.addend {
-            each_result!(addend by along, |result| (Pack::load(simd, result) + Pack::load(simd, addend)).store(result));
-        }
-        let along = sweep.target.along;
-        match sweep.store {
-            Store::Set => each_result!(target by along, |result| Pack::load(simd, result).store(target)),
-            Store::Stream => each_result!(target by along, |result| Pack::load(simd, result).stream(target)),
-            Store::Add => {
-                each_result!(target by along, |result| (Pack::load(simd, result) + Pack::load(simd, target)).store(target))
+            macro_rules! each_result {
+                ($line:ident by $along:expr, |$result:ident, $entry:ident| $body:expr) => {{
+                    let mut pack = $line.add(first_lane);
+                    for row in 0..m {
+                        for vector in 0..together {
+                            let ($result, $entry) = (result(row, vector), pack.cast::<T::Vector<S>>().add(vector));
+                            $body;
+                        }
+                        pack = pack.wrapping_add($along);
+                    }
+                }};
             }
+            macro_rules! add {
+                ($sum:ident += $term:ident) => {
+                    $sum.write_unaligned(T::sum(simd, $sum.read_unaligned(), $term.read_unaligned()))
+                };
+            }
+            if let Some(Lines { along, .. }) = sweep.addend {
+                each_result!(addend by along, |result, entry| add!(result += entry));
+            }
+            match sweep.store {
+                Store::Add => each_result!(target by along, |result, entry| add!(entry += result)),
+                Store::Stream if !waits => {
+                    each_result!(target by along, |result, entry| simd.stream(entry, result.read_unaligned()))
+                }
+                _ => each_result!(first_stop by along, |result, entry| entry.write_unaligned(result.read_unaligned())),
+            }
+        }
+        for row in 0..if waits { sweep.outputs } else { 0 } {
+            Pack::load(simd, sweep.spill.add(row * lanes)).stream(target.add(row * sweep.target.along));
         }
     }
 }
