@@ -267,6 +267,11 @@ pub(crate) fn vectorized<S: Isa, R>(simd: S, body: impl FnOnce() -> R) -> R {
 
         #[inline(always)]
         fn with_simd<S: Simd>(self, _: S) -> R {
+            // With this in the frame, the compiler aligns the vectors that it spills, which else straddle cache lines.
+            #[repr(align(64))]
+            struct Aligned(#[expect(dead_code, reason = "it only takes room")] u8);
+            let anchor = std::mem::MaybeUninit::<Aligned>::uninit();
+            std::hint::black_box(&anchor);
             (self.0)()
         }
     }
