@@ -122,15 +122,15 @@ impl<S: Isa, T: Real> Projector<S, T> {
                     rows: (start(item).wrapping_add(skipped * cut.row * site), cut.row * site),
                     width: sites * site,
                     sums: frequencies,
-                    targets: &targets,
                     adds: true,
                     next: Some(start(item + 1)),
                 };
                 // SAFETY: the part lies in the field, and its sums in this thread's room and its own place in the workspace.
                 unsafe {
-                    Product { adds: false, ..product(0, whole, sites) }.run(self.simd);
+                    Product { adds: false, ..product(0, whole, sites) }.run(self.simd, targets);
                     if whole < rows.len() {
-                        product(whole, 1, sites.min((cut.sites % cut.row).saturating_sub(first))).run(self.simd);
+                        product(whole, 1, sites.min((cut.sites % cut.row).saturating_sub(first)))
+                            .run(self.simd, targets);
                     }
                     let mut class = 0;
                     for group in pass.slots.chunk_by(|a, b| a == b) {
@@ -141,11 +141,10 @@ impl<S: Isa, T: Real> Projector<S, T> {
                             rows: (slots.add(group[0] * pitch), site),
                             width: site,
                             sums: group.len(),
-                            targets: &|own| [sums.wrapping_add(own * site), null_mut()],
                             adds: false,
                             next: None,
                         };
-                        product.run(self.simd);
+                        product.run(self.simd, |own| [sums.wrapping_add(own * site), null_mut()]);
                         class += group.len();
                     }
                 }
@@ -169,14 +168,13 @@ impl<S: Isa, T: Real> Projector<S, T> {
                     rows: (workspace.at((time * finish.parts * finish.classes + class) * site), finish.classes * site),
                     width: site,
                     sums: 1,
-                    targets: &|_| [sums, null_mut()],
                     adds: false,
                     next: None,
                 };
                 let factors = &finish.factors[1][index * finish.lanes..];
                 // SAFETY: the pass has written these sums, and each item has its own entries of the result.
                 unsafe {
-                    product.run(self.simd);
+                    product.run(self.simd, |_| [sums, null_mut()]);
                     for (column, lanes) in from_raw_parts(sums, site).chunks(finish.lanes).enumerate() {
                         *result.at(self.spec.place(momentum, time, column)) =
                             lanes.iter().zip(factors).map(|(sum, factor)| sum * narrow::<T>(factor)).sum();
@@ -208,12 +206,14 @@ impl<S: Isa, T: Real> Projector<S, T> {
                             rows: (phases.at((first * lanes + lane) * count + momenta.start), lanes * count),
                             width,
                             sums: columns,
-                            targets: &|column| [workspace.at((item * columns + column) * width), null_mut()],
                             adds: first > own.start || lane > 0,
                             next: None,
                         };
                         // SAFETY: the block lies in the field and the phases, and the item has its own sums.
-                        unsafe { product.run(self.simd) }
+                        unsafe {
+                            product
+                                .run(self.simd, |column| [workspace.at((item * columns + column) * width), null_mut()])
+                        }
                     }
                 }
             }
@@ -227,13 +227,16 @@ impl<S: Isa, T: Real> Projector<S, T> {
         [.., result, workspace]: &[Shared<Complex<T>>; 4],
     ) -> Result<()> {
         let (columns, width) = (self.spec.columns(), momenta.len());
-        let each = self.spec.times()[0] * columns;
+        let (each, step) = (self.spec.times()[0] * columns, self.spec.place(1, 0, 0));
         self.split(each, parts * each * width, 0, |items, _| {
-            for (item, own) in items.flat_map(|item| (0..width).map(move |own| (item, own))) {
-                let place = self.spec.place(momenta.start + own, item / columns, item % columns);
-                // SAFETY: the pass has written these sums, and each item has its own entries of the result.
-                unsafe {
-                    *result.at(place) = (0..parts).map(|part| *workspace.at((part * each + item) * width + own)).sum()
+            for item in items {
+                let first = self.spec.place(momenta.start, item / columns, item % columns);
+                for own in 0..width {
+                    // SAFETY: the pass has written these sums, and each item has its own entries of the result.
+                    unsafe {
+                        *result.at(first + own * step) =
+                            (0..parts).map(|part| *workspace.at((part * each + item) * width + own)).sum()
+                    }
                 }
             }
         })

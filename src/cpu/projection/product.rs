@@ -3,12 +3,19 @@
 //! It keeps the sums with the factors' real parts apart from those with their imaginary parts. So the values need no
 //! shuffling, and the sum with the conjugate factors comes at no cost.
 
+use std::ptr::null_mut;
+
 use num_complex::Complex;
 
 use crate::cpu::simd::{Isa, MAX_LANES, Real, prefetch, vectorized};
 use crate::host_buffer::CACHE_LINE;
 
-pub(super) struct Product<'a, T> {
+/// The row that a sum goes to, and that for the conjugate factors. Either may be null.
+type Targets<T> = [*mut Complex<T>; 2];
+
+const MAX_SUMS: usize = 4;
+
+pub(super) struct Product<T> {
     pub(super) terms: usize,
     /// With the strides from a term to the next, and from a sum to the next.
     pub(super) factors: (*const Complex<T>, [usize; 2]),
@@ -16,29 +23,28 @@ pub(super) struct Product<'a, T> {
     pub(super) rows: (*const Complex<T>, usize),
     pub(super) width: usize,
     pub(super) sums: usize,
-    /// The row that each sum goes to, and that for the conjugate factors. Either may be null.
-    pub(super) targets: &'a dyn Fn(usize) -> [*mut Complex<T>; 2],
-    /// Whether those are added to.
+    /// Whether the targets are added to.
     pub(super) adds: bool,
     /// For rows that come from memory, where the next product's are.
     pub(super) next: Option<*const Complex<T>>,
 }
 
-impl<T: Real> Product<'_, T> {
+impl<T: Real> Product<T> {
     /// The bytes of each row that are fetched ahead.
     const LEAD: usize = 768;
 
     /// # Safety
     /// The arrays hold what the strides reach, and the targets are apart from the rest and this thread's.
-    pub(super) unsafe fn run<S: Isa>(&self, simd: S) {
+    pub(super) unsafe fn run<S: Isa>(&self, simd: S, targets: impl Fn(usize) -> Targets<T>) {
         let (lanes, reals) = (size_of::<T::Vector<S>>() / size_of::<T>(), 2 * self.width);
-        // AVX2 has half the registers, and with one lane a strip must still hold whole complex numbers.
-        let (most_sums, most_vectors) =
-            (if size_of::<T::Vector<S>>() == 32 { 2 } else { 4 }, if lanes == 1 { 2 } else { 3 });
-        let groups = self.sums.div_ceil(most_sums);
+        // Sixteen registers hold twelve sums, two values, a factor and a mask. With one lane, two make a complex number.
+        let (most_sums, most_vectors) = if S::REGISTER_COUNT < 32 || lanes == 1 { (3, 2) } else { (MAX_SUMS, 3) };
+        let (step, mut own) =
+            (self.sums.div_ceil(self.sums.div_ceil(most_sums).max(1)).max(1), [[null_mut(); 2]; MAX_SUMS]);
         for first in (0..reals).step_by(most_vectors * lanes) {
             let len = (reals - first).min(most_vectors * lanes);
-            for group in (0..groups).map(|group| crate::spec::share(self.sums, groups, group)) {
+            for group in (0..self.sums).step_by(step).map(|sum| sum..self.sums.min(sum + step)) {
+                own.iter_mut().zip(group.clone()).for_each(|(own, sum)| *own = targets(sum));
                 macro_rules! strip {
                     ($($sums:literal),*) => {
                         match (group.len(), len.div_ceil(lanes)) {
@@ -52,7 +58,7 @@ impl<T: Real> Product<'_, T> {
                     };
                 }
                 // SAFETY: the caller's promise.
-                unsafe { strip!(1, 2, 3, 4)(self, simd, group.start, first, len) }
+                unsafe { strip!(1, 2, 3, 4)(self, simd, group.start, &own, first, len) }
             }
         }
     }
@@ -62,6 +68,7 @@ impl<T: Real> Product<'_, T> {
         &self,
         simd: S,
         first_sum: usize,
+        targets: &[Targets<T>; MAX_SUMS],
         first: usize,
         len: usize,
     ) {
@@ -72,7 +79,6 @@ impl<T: Real> Product<'_, T> {
             inside if inside < row_bytes => rows.wrapping_byte_add(inside),
             past => next.wrapping_byte_add(past - row_bytes),
         });
-        let targets: [_; SUMS] = std::array::from_fn(|sum| (self.targets)(first_sum + sum));
         let last_bytes = len * size_of::<T>() - (VECTORS - 1) * bytes;
         vectorized(
             simd,
@@ -105,7 +111,7 @@ impl<T: Real> Product<'_, T> {
                 macro_rules! store {
                     ($($sum:literal),*) => {$(
                         if $sum < SUMS {
-                            let [plus, minus] = targets[$sum % SUMS].map(|own| (!own.is_null()).then(|| own.cast::<T>().add(first)));
+                            let [plus, minus] = targets[$sum].map(|own| (!own.is_null()).then(|| own.cast::<T>().add(first)));
                             store::<S, T, VECTORS>(simd, sums[$sum % SUMS], false, self.adds, plus, last_bytes);
                             store::<S, T, VECTORS>(simd, sums[$sum % SUMS], true, self.adds, minus, last_bytes);
                         }
