@@ -219,6 +219,9 @@ fn batches_of_many_sizes(subject: &Subject) {
             STACKED_TASKS.into_iter().for_each(|task| check(&basis, task.with_layout(layout), elements));
         }
     }
+    // Longer lines leave the registers a vector at a time.
+    let task = BasisTask::forward(Modes::INTERP | Modes::GRAD).with_layout(Layout::ElementFastest);
+    check(&lagrange(subject, REALS[1], shape(1, 1, 13, 14)), task, subject.scaled(80_000, 3));
 }
 
 fn random_cases(subject: &Subject) {

@@ -40,7 +40,7 @@ fn gemm_with_every_flag(subject: &Subject) {
 
 /// These reach each kernel, the vendor's library, cuts along k, and several threads.
 fn gemm_of_every_proportion(subject: &Subject) {
-    let large = [[250, 251, 50], [9, 11, 700], [1, 1, 5000], [300, 1, 70], [1, 90, 3], [70, 90, 1], [170, 120, 220]];
+    let large = [[250, 251, 50], [9, 11, 700], [1, 1, 5000], [301, 1, 79], [1, 90, 3], [70, 90, 1], [170, 120, 220]];
     let larger = [[700, 650, 130], [40, 50, 20000], [3, 20000, 33], [2100, 1900, 9]];
     for context in subject.with_each_blas() {
         for (index, scalar) in SCALARS.into_iter().enumerate() {

@@ -1,73 +1,146 @@
-//! A real matrix times one column. Several of the matrix's columns share each pass over the result, where the `gemm` crate
-//! makes a pass for each.
+//! A matrix times one column. Several of its contiguous lines are read at once, where the `gemm` crate reads one.
+
+use std::mem::MaybeUninit;
+use std::ops::Range;
 
 use bytemuck::Zeroable;
 
 use super::Entry;
 use super::product::Product;
 use crate::cpu::simd::{Isa, vectorized};
+use crate::scalar::{conjugate, plus_scaled};
 
-pub(super) fn suits<T: Entry>(&Product { n, k, ref a, ref c, update, .. }: &Product<T>) -> bool {
-    n == 1 && k > 0 && update.is_none() && [a.strides[0], c.strides[0]] == [1, 1] && !T::TYPE.is_complex()
+/// The entries of a strided column that are made contiguous at a time.
+const STAGED: usize = 1024;
+
+pub(super) fn suits<T>(product: &Product<T>) -> bool {
+    product.n == 1 && product.k > 0 && product.update.is_none() && (has_columns(product) || product.a.strides[1] == 1)
 }
 
+fn has_columns<T>(Product { m, a, c, .. }: &Product<T>) -> bool {
+    *m > 1 && [a.strides[0], c.strides[0]] == [1, 1] && !a.is_conjugated
+}
+
+/// Computes some rows of the result.
+///
 /// # Safety
-/// [`suits`] accepts the product, the views hold its entries, and no other thread touches those of C.
-pub(super) unsafe fn multiply<S: Isa, T: Entry>(simd: S, product: Product<T>) {
+/// [`suits`] accepts the product, the views hold its entries, and no other thread touches those rows of C.
+pub(super) unsafe fn multiply<S: Isa, T: Entry>(simd: S, product: Product<T>, rows: Range<usize>) {
+    let (has_columns, mut product) = (has_columns(&product), product.block(rows, 0..1));
     vectorized(
         simd,
         #[inline(always)]
         move || {
-            let (mut first, mut beta) = (0, product.beta);
+            let mut first = 0;
             while first < product.k {
                 // SAFETY: the caller's promise, and the matrix has those columns.
                 first += unsafe {
                     match product.k - first {
-                        8.. => add_columns::<S, T, 8>(simd, &product, first, beta),
-                        4.. => add_columns::<S, T, 4>(simd, &product, first, beta),
-                        _ => add_columns::<S, T, 1>(simd, &product, first, beta),
+                        _ if !has_columns => add_rows(simd, &product, first),
+                        // A complex factor takes two registers.
+                        8.. if const { !T::TYPE.is_complex() } => add_columns::<S, T, 8>(simd, &product, first),
+                        4.. => add_columns::<S, T, 4>(simd, &product, first),
+                        _ => add_columns::<S, T, 1>(simd, &product, first),
                     }
                 };
-                beta = T::one();
+                product.beta = T::one();
             }
         },
     )
+}
+
+/// Runs the body with `$at` as the first entry of each vector of a line, its bytes, and a function that loads those.
+macro_rules! each_vector {
+    ($simd:ident, $len:expr, |$at:ident, $bytes:pat, $load:ident| $body:expr) => {{
+        let (len, width) = ($len, size_of::<T::Vector<S>>() / size_of::<T>());
+        for $at in (0..len / width).map(|vector| vector * width) {
+            let ($bytes, $load) =
+                (size_of::<T::Vector<S>>(), |line: *const T| line.add($at).cast::<T::Vector<S>>().read_unaligned());
+            $body
+        }
+        let ($at, rest) = (len - len % width, len % width * size_of::<T>());
+        if rest > 0 {
+            let ($bytes, $load) = (
+                rest,
+                #[inline(always)]
+                |line: *const T| $simd.load_first(line.add($at).cast::<T::Vector<S>>(), rest),
+            );
+            $body
+        }
+    }};
 }
 
 /// Adds `COUNT` columns' terms to beta times the result, and returns their count.
 #[inline(always)]
 unsafe fn add_columns<S: Isa, T: Entry, const COUNT: usize>(
     simd: S,
-    &Product { m, a, b, c, alpha, .. }: &Product<T>,
+    &Product { m, a, b, c, alpha, beta, .. }: &Product<T>,
     first: usize,
-    beta: T,
 ) -> usize {
-    let (zero, full) = (T::Vector::<S>::zeroed(), size_of::<T::Vector<S>>());
-    let (mut factors, width) = ([zero; COUNT], full / size_of::<T>());
+    let mut factors = [T::Vector::<S>::zeroed(); COUNT];
     // SAFETY: the columns of A and C are contiguous, and only their bytes are touched.
     unsafe {
         for (column, factor) in factors.iter_mut().enumerate() {
-            *factor = T::splat(simd, alpha * *b.at(first + column, 0));
+            let value = *b.at(first + column, 0);
+            *factor = T::splat(simd, alpha * if b.is_conjugated { conjugate(value) } else { value });
         }
-        macro_rules! add_rows {
-            ($row:expr, $bytes:expr, $load:expr) => {{
-                let (target, mut sum) = (c.start.add($row).cast::<T::Vector<S>>(), zero);
-                for (column, &factor) in factors.iter().enumerate() {
-                    sum = T::fused(simd, factor, $load(a.at(0, first + column).add($row).cast::<T::Vector<S>>()), sum);
-                }
-                if !beta.is_zero() {
-                    sum = T::fused(simd, T::splat(simd, beta), $load(target), sum);
-                }
-                simd.store_first(target, $bytes, sum);
-            }};
-        }
-        for row in (0..m / width).map(|vector| vector * width) {
-            add_rows!(row, full, std::ptr::read_unaligned);
-        }
-        let rest = m % width * size_of::<T>();
-        if rest > 0 {
-            add_rows!(m - m % width, rest, |source| simd.load_first(source, rest));
-        }
+        each_vector!(simd, m, |row, bytes, load| {
+            let mut sum = Zeroable::zeroed();
+            for (column, &factor) in factors.iter().enumerate() {
+                sum = T::fused(simd, factor, load(a.at(0, first + column)), sum);
+            }
+            if !beta.is_zero() {
+                sum = T::fused(simd, T::splat(simd, beta), load(c.start), sum);
+            }
+            simd.store_first(c.start.add(row).cast(), bytes, sum);
+        });
     }
     COUNT
+}
+
+/// As [`add_columns`], by dot products with contiguous rows, for as many columns as it can.
+#[inline(always)]
+unsafe fn add_rows<S: Isa, T: Entry>(simd: S, product: &Product<T>, first: usize) -> usize {
+    let (&Product { m, k, b, .. }, mut staged) = (product, [MaybeUninit::<T>::uninit(); STAGED]);
+    let mut own = Product { k: k - first, a: product.a.from(0, first), b: b.from(first, 0), ..*product };
+    // SAFETY: the views hold these entries.
+    unsafe {
+        if b.strides[0] != 1 {
+            own.k = own.k.min(STAGED);
+            staged[..own.k].iter_mut().enumerate().for_each(|(term, slot)| _ = slot.write(*own.b.at(term, 0)));
+            own.b.start = staged.as_mut_ptr().cast();
+        }
+        for row in (0..m / 4).map(|group| 4 * group) {
+            dot_products::<S, T, 4>(simd, &own, row);
+        }
+        for row in m - m % 4..m {
+            dot_products::<S, T, 1>(simd, &own, row);
+        }
+    }
+    own.k
+}
+
+#[inline(always)]
+unsafe fn dot_products<S: Isa, T: Entry, const ROWS: usize>(
+    simd: S,
+    &Product { k, a, b, c, alpha, beta, .. }: &Product<T>,
+    first: usize,
+) {
+    let mut sums = [T::Vector::<S>::zeroed(); ROWS];
+    // SAFETY: the rows of A and the column B are contiguous, only their bytes are touched, and a vector is whole entries.
+    unsafe {
+        // The sum of conj(a) b is the conjugate of the sum of a conj(b), so A is always read as it is.
+        each_vector!(simd, k, |term, _, load| {
+            let factor =
+                if a.is_conjugated == b.is_conjugated { load(b.start) } else { T::conjugate(simd, load(b.start)) };
+            for (row, sum) in sums.iter_mut().enumerate() {
+                *sum = T::fused(simd, factor, load(a.at(first + row, 0)), *sum);
+            }
+        });
+        for (row, sum) in sums.into_iter().enumerate() {
+            let lanes = std::slice::from_raw_parts((&raw const sum).cast::<T>(), size_of_val(&sum) / size_of::<T>());
+            let (sum, target) = (lanes[1..].iter().fold(lanes[0], |sum, &lane| sum + lane), c.at(first + row, 0));
+            *target = plus_scaled(alpha * if a.is_conjugated { conjugate(sum) } else { sum }, beta, || *target);
+        }
+    }
 }

@@ -13,8 +13,6 @@ use crate::spec::share;
 /// The largest square on the diagonal that is computed whole. With a mirror image to add, none of that is wasted.
 const LEAF: usize = 48;
 const MIRRORED_LEAF: usize = 192;
-/// The crate conjugates without packing only for a few dot products at a time.
-const DOT_PRODUCTS: usize = 8;
 /// Cuts fall on multiples of this, so that blocks have whole vectors.
 const GRAIN: usize = 16;
 
@@ -91,12 +89,6 @@ fn teach_allocator(bytes: usize) {
 
 unsafe fn rectangle<T: Scalar>(product: Product<T>) {
     let Product { m, n, k, a, b, c, alpha, beta, .. } = product;
-    if n == 1 && m > DOT_PRODUCTS && a.strides[1] == 1 && a.is_conjugated {
-        // SAFETY: the blocks make up the product.
-        return (0..m)
-            .step_by(DOT_PRODUCTS)
-            .for_each(|row| unsafe { rectangle(product.block(row..m.min(row + DOT_PRODUCTS), 0..1)) });
-    }
     let [[a_row, a_column], [b_row, b_column], [c_row, c_column]] =
         [a, b, c].map(|view| view.strides.map(|stride| stride as isize));
     // SAFETY: the views hold these entries. The crate reads C only if it is told to.

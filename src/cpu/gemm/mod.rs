@@ -80,8 +80,8 @@ unsafe fn multiply_part<T: Entry>(cpu: &Cpu, product: Product<T>, parts: usize, 
         if !column::suits(&product) {
             return large::multiply_part(product, parts, part);
         }
-        let rows = product.block(share(product.m, parts, part), 0..1);
-        with_isa!(cpu.simd, S => column::multiply::<S, T>(S::assume(), rows));
+        let rows = share(product.m, parts, part);
+        with_isa!(cpu.simd, S => column::multiply::<S, T>(S::assume(), product, rows));
     }
     Ok(())
 }

@@ -35,7 +35,7 @@ impl<T> View<T> {
         self.start.wrapping_add(row * self.strides[0] + column * self.strides[1])
     }
 
-    fn from(self, row: usize, column: usize) -> Self {
+    pub(super) fn from(self, row: usize, column: usize) -> Self {
         Self { start: self.at(row, column), ..self }
     }
 }
