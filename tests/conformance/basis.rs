@@ -221,7 +221,7 @@ fn batches_of_many_sizes(subject: &Subject) {
     }
     // Longer lines leave the registers a vector at a time.
     let task = BasisTask::forward(Modes::INTERP | Modes::GRAD).with_layout(Layout::ElementFastest);
-    check(&lagrange(subject, REALS[1], shape(1, 1, 13, 14)), task, subject.scaled(80_000, 3));
+    check(&lagrange(subject, ScalarType::F64, shape(1, 1, 13, 14)), task, subject.scaled(80_000, 3));
 }
 
 fn random_cases(subject: &Subject) {
