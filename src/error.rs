@@ -76,15 +76,21 @@ pub enum ErrorKind {
 /// assert_eq!(error.to_string(), "x has 3 entries; expected 2");
 /// # Ok::<(), sumfact::Error>(())
 /// ```
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, thiserror::Error)]
 #[error("{}", .0.message)]
 pub struct Error(Box<Failure>);
 
 /// Boxed, so that a `Result<()>` fits a register.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct Failure {
     kind: ErrorKind,
     message: String,
+}
+
+impl std::fmt::Debug for Error {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.debug_struct("Error").field("kind", &self.0.kind).field("message", &self.0.message).finish()
+    }
 }
 
 impl Error {

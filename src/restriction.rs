@@ -39,7 +39,7 @@ struct Shared {
     /// These borrow the spec's arrays, so they are dropped first.
     offsets: Option<Buffer>,
     orientation: Option<Buffer>,
-    transpose: Arc<OnceLock<Transpose>>,
+    transpose: Arc<OnceLock<Option<Transpose>>>,
     spec: Arc<RestrictionSpec>,
     /// The entries of a vector that come before those that the spec indexes. It ends within its length all the same.
     start: usize,
@@ -141,7 +141,7 @@ impl Restriction {
         spec: RestrictionSpec,
         start: usize,
         offsets: Option<Buffer>,
-        transpose: Arc<OnceLock<Transpose>>,
+        transpose: Arc<OnceLock<Option<Transpose>>>,
     ) -> Result<Self> {
         let orientation = spec.orientation().map(|orientation| lend(context, orientation.rows())).transpose()?;
         Ok(Self(Arc::new(Shared {
@@ -254,9 +254,10 @@ impl Restriction {
         if in_order.is_some_and(|bytes| spec.values() <= bytes / scalar.size()) {
             return Ok(Summation::InOrder);
         }
-        let transpose = transpose.get_or_try(|| Transpose::new(context, spec))?;
         // A pass for each component would sum in another order than fewer threads do.
-        Ok(if transpose.is_aliased && in_order.is_some() { Summation::InOrder } else { Summation::ByRows(transpose) })
+        let is_usable = |own: &Transpose| !own.is_aliased || in_order.is_none();
+        let transpose = transpose.get_or_try(|| Ok(Some(Transpose::new(context, spec)?).filter(is_usable)))?;
+        Ok(transpose.as_ref().map_or(Summation::InOrder, Summation::ByRows))
     }
 }
 

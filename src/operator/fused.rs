@@ -134,7 +134,8 @@ impl Fused {
         let (bytes, needed) = (data.as_ref().map_or(0, |(buffer, _)| buffer.bytes()), function.spec.context_bytes);
         ensure!(bytes >= needed, Length, "the function's context was replaced by a shorter one during the call");
 
-        let (mut sources, mut targets, mut bound) = (PerField::new(), PerField::new(), PerField::new());
+        let (mut sources, mut targets, mut bound) =
+            (PerField::new(), PerField::new(), [PerField::new(), PerField::new()]);
         try_extend(&mut sources, inputs.iter().map(|vector| vector.operand(Access::Read, "an input")))?;
         for (index, &(vector, overwrites)) in outputs.iter().enumerate() {
             let covers = |(port, _): &(Port, _)| {
@@ -146,7 +147,7 @@ impl Fused {
         for (ports, is_output) in self.ports.iter().zip([false, true]) {
             for (Port { vector, .. }, restriction) in ports {
                 let lease = if is_output { &targets[*vector].0 } else { &sources[*vector] };
-                bound.push(Binding {
+                bound[usize::from(is_output)].push(Binding {
                     values: restriction.first_entry(lease.pointer(), function.spec.scalar),
                     offsets: restriction.offsets(memory)?,
                     orientation: restriction.orientation(memory)?,
@@ -157,8 +158,8 @@ impl Fused {
         let bindings = Bindings {
             context: context.as_ref().filter(|_| bytes > 0).map_or(null_mut(), |lease| lease.pointer()),
             writes_context,
-            inputs: &bound[..self.ports[0].len()],
-            outputs: &bound[self.ports[0].len()..],
+            inputs: &bound[0],
+            outputs: &bound[1],
         };
         // SAFETY: every array is leased in the backend's memory and long enough, and no output meets another array.
         unsafe {

@@ -220,8 +220,10 @@ fn batches_of_many_sizes(subject: &Subject) {
         }
     }
     // Longer lines leave the registers a vector at a time.
-    let task = BasisTask::forward(Modes::INTERP | Modes::GRAD).with_layout(Layout::ElementFastest);
-    check(&lagrange(subject, ScalarType::F64, shape(1, 1, 13, 14)), task, subject.scaled(80_000, 3));
+    let (basis, modes) = (lagrange(subject, ScalarType::F64, shape(1, 1, 13, 14)), Modes::INTERP | Modes::GRAD);
+    for task in [BasisTask::forward(modes), BasisTask::transposed(modes)] {
+        check(&basis, task.with_layout(Layout::ElementFastest), subject.scaled(80_000, 3));
+    }
 }
 
 fn random_cases(subject: &Subject) {

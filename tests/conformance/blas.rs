@@ -121,7 +121,8 @@ fn listed_batches(subject: &Subject) {
 /// The vendors' libraries would fault on these.
 fn pointers_need_only_the_alignment_of_a_real_number(subject: &Subject) {
     let context = &subject.context;
-    for (sizes, count, shift) in [([7, 9, 5], 70, 1), ([35, 34, 100], 9, 1), ([35, 34, 100], 9, 0)] {
+    for (sizes, count, shift) in [([7, 9, 5], 70, 1), ([35, 34, 100], 9, 1), ([35, 34, 100], 9, 0), ([45, 1, 9], 4, 1)]
+    {
         let gemm = Gemm::new(C64, GemmShape::new(sizes[0], sizes[1], sizes[2]), vec![coefficients(C64, 0); count]);
         let homes = gemm.matrices.each_ref().map(|laid| {
             let parts = [&[0.0; 2][..shift], bytemuck::cast_slice(&laid.values), &[0.0; 2][shift..]].concat();
@@ -147,13 +148,13 @@ fn pointers_need_only_the_alignment_of_a_real_number(subject: &Subject) {
 }
 
 fn gemv_with_every_flag(subject: &Subject) {
-    let sizes = [[7, 5], [300, 2], [3, 2100], [2000, 1500]];
+    let sizes = [[7, 5], [300, 2], [3, 2100], [21, 20_000], [2000, 1500]];
     for (index, scalar) in SCALARS.into_iter().enumerate() {
         for (&[m, n], flags) in
-            sizes[..subject.scaled(4, 3)].iter().flat_map(|sizes| (0..12).map(move |flags| (sizes, flags)))
+            sizes[..subject.scaled(5, 3)].iter().flat_map(|sizes| (0..12).map(move |flags| (sizes, flags)))
         {
-            // The scalar types share out the flags of the largest size.
-            if m * n > 1 << 20 && (flags + flags / 4) % SCALARS.len() != index {
+            // The scalar types share out the flags of the largest sizes.
+            if m * n > 1 << 18 && (flags + flags / 4) % SCALARS.len() != index {
                 continue;
             }
             let (order, transpose, is_dense) = (ORDERS[flags % 2], TRANSPOSES[flags / 2 % 3], flags < 6);
@@ -295,9 +296,8 @@ fn a_hermitian_diagonal_comes_out_real(subject: &Subject) {
 }
 
 fn results_repeat_bit_for_bit(subject: &Subject) {
-    for [m, n, k] in
-        [[20, 30, subject.scaled(50_000, 500)], [subject.scaled(500, 5), 400, 300 / subject.scaled(1, 100)]]
-    {
+    let (long, side, short) = (subject.scaled(50_000, 500), subject.scaled(500, 5), subject.scaled(300, 3));
+    for [m, n, k] in [[20, 30, long], [side, 400, short], [21, 1, long], [4 * side, 1, short]] {
         let results = [1, 3].map(|threads| {
             let context = subject.deterministic(threads);
             let [a, b] = [(1, m * k), (2, k * n)].map(|(seed, len)| {
@@ -315,6 +315,24 @@ pub mod long {
     use super::*;
 
     crate::suite!(&Subject: updates_of_every_proportion);
+}
+
+pub mod on_the_cpu {
+    use super::*;
+
+    crate::suite!(&Subject: adding_to_an_infinity_keeps_it);
+
+    fn adding_to_an_infinity_keeps_it(subject: &Subject) {
+        let (context, [m, n]) = (&subject.context, [41, 9]);
+        for order in ORDERS {
+            let [a, x, y] = [(m * n, 1.0), (n, 1.0), (m, f64::INFINITY)]
+                .map(|(len, value)| upload(context, C64, &vec![value; len]));
+            let (shape, leading) =
+                (GemvShape { order, transpose: Transpose::No, m, n }, if order == Order::ColumnMajor { m } else { n });
+            context.gemv(shape, 1.0, a.matrix(leading), x.matrix(1), 1.0, y.matrix(1)).unwrap();
+            assert_eq!(download_complex(&y), vec![Complex64::from(f64::INFINITY); m]);
+        }
+    }
 }
 
 pub mod on_gpus {

@@ -187,6 +187,7 @@ fn main() {
             (projection::TESTS, true),
             (projection::on_gpus::TESTS, processor != Processor::Cpu),
             (ranks::TESTS, true),
+            (blas::on_the_cpu::TESTS, processor == Processor::Cpu),
             (ranks::on_the_cpu::TESTS, processor == Processor::Cpu),
             (subsets::TESTS, true),
             (device::TESTS, processor != Processor::Cpu),

@@ -132,9 +132,10 @@ fn sums_are_alike_on_any_threads(subject: &Subject) {
     let (elements, mut rng) = (subject.scaled(40_003, 61), StdRng::seed_from_u64(3));
     let shape = RestrictionShape { elements, size: 4, components: 2, len: 2 * elements + 1 };
     let offsets: Vec<u32> = (0..4 * elements).map(|_| 2 * rng.random_range(0..elements as u32)).collect();
+    let rows: Vec<i8> = (0..12 * elements).map(|_| rng.random_range(-2..=2)).collect();
     // With a stride of 2, the components of different nodes share entries.
-    for stride in [1, 2] {
-        let spec = RestrictionSpec::offsets(shape, stride, &offsets[..]).unwrap();
+    let [plain, aliased] = [1, 2].map(|stride| RestrictionSpec::offsets(shape, stride, &offsets[..]).unwrap());
+    for (number, spec) in [plain.clone().curl_oriented(&rows).unwrap(), plain, aliased].iter().enumerate() {
         let sums = [1, 2, 7].map(|threads| {
             let context = subject.deterministic(threads);
             let restriction = context.restriction(spec.clone()).unwrap();
@@ -144,7 +145,7 @@ fn sums_are_alike_on_any_threads(subject: &Subject) {
             restriction.scatter(Layout::ElementMajor, &values, &nodes).unwrap();
             [added, download(&nodes)]
         });
-        assert!(sums[0] == sums[1] && sums[0] == sums[2], "stride {stride}");
+        assert!(sums[0] == sums[1] && sums[0] == sums[2], "case {number}");
     }
 }
 

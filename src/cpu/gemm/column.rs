@@ -85,12 +85,13 @@ unsafe fn add_columns<S: Isa, T: Entry, const COUNT: usize>(
             *factor = T::splat(simd, alpha * if b.is_conjugated { conjugate(value) } else { value });
         }
         each_vector!(simd, m, |row, bytes, load| {
-            let mut sum = Zeroable::zeroed();
+            let mut sum = if beta.is_zero() { Zeroable::zeroed() } else { load(c.start) };
+            // A complex product with one would turn an infinity into NaN.
+            if !beta.is_zero() && !beta.is_one() {
+                sum = T::fused(simd, T::splat(simd, beta), sum, Zeroable::zeroed());
+            }
             for (column, &factor) in factors.iter().enumerate() {
                 sum = T::fused(simd, factor, load(a.at(0, first + column)), sum);
-            }
-            if !beta.is_zero() {
-                sum = T::fused(simd, T::splat(simd, beta), load(c.start), sum);
             }
             simd.store_first(c.start.add(row).cast(), bytes, sum);
         });
