@@ -11,6 +11,9 @@ use crate::spec::{Motion, Transfer};
 /// Stands for choices that are known only at run time.
 const UNUSUAL: u8 = u8::MAX;
 
+/// The values that a plain gather moves at once.
+const GROUP: usize = 4;
+
 /// Each `i8` as a number, which is quicker to look up than to convert.
 static FACTORS: [f64; 256] = {
     let (mut table, mut byte) = ([0.0; 256], 0);
@@ -135,7 +138,12 @@ impl<T: Real> Arrays<T> {
                         if gathers { (shared, own) } else { (own, shared) }
                     };
                     let mut window = [ends(0).0; 3];
-                    for node in 0..shape.size {
+                    // Values that are all read before any is written can share a store.
+                    let grouped = if BITS == 0b1000 { shape.size / GROUP * GROUP } else { 0 };
+                    for node in (0..grouped / GROUP).map(|group| group * GROUP) {
+                        *own.add(node).cast::<[T; GROUP]>() = std::array::from_fn(|index| *ends(node + index).0);
+                    }
+                    for node in grouped..shape.size {
                         let (source, target) = ends(node);
                         let value = if is_oriented {
                             window = [window[1], window[2], ends((node + 1).min(shape.size - 1)).0];
