@@ -148,10 +148,10 @@ fn pointers_need_only_the_alignment_of_a_real_number(subject: &Subject) {
 }
 
 fn gemv_with_every_flag(subject: &Subject) {
-    let sizes = [[7, 5], [300, 2], [3, 2100], [21, 20_000], [2000, 1500]];
+    let sizes = [[7, 5], [300, 2], [3, 2100], [2, 2105], [21, 20_000], [2000, 1500]];
     for (index, scalar) in SCALARS.into_iter().enumerate() {
         for (&[m, n], flags) in
-            sizes[..subject.scaled(5, 3)].iter().flat_map(|sizes| (0..12).map(move |flags| (sizes, flags)))
+            sizes[..subject.scaled(6, 3)].iter().flat_map(|sizes| (0..12).map(move |flags| (sizes, flags)))
         {
             // The scalar types share out the flags of the largest sizes.
             if m * n > 1 << 18 && (flags + flags / 4) % SCALARS.len() != index {

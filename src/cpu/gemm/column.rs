@@ -12,6 +12,8 @@ use crate::scalar::{conjugate, plus_scaled};
 
 /// The entries of a strided column that are made contiguous at a time.
 const STAGED: usize = 1024;
+/// The sums that keep the multipliers busy, where a column fits one vector.
+const CHAINS: usize = 6;
 
 pub(super) fn suits<T>(product: &Product<T>) -> bool {
     product.n == 1 && product.k > 0 && product.update.is_none() && (has_columns(product) || product.a.strides[1] == 1)
@@ -26,6 +28,7 @@ fn has_columns<T>(Product { m, a, c, .. }: &Product<T>) -> bool {
 /// # Safety
 /// [`suits`] accepts the product, the views hold its entries, and no other thread touches those rows of C.
 pub(super) unsafe fn multiply<S: Isa, T: Entry>(simd: S, product: Product<T>, rows: Range<usize>) {
+    let is_short = product.m * size_of::<T>() <= size_of::<T::Vector<S>>();
     let (has_columns, mut product) = (has_columns(&product), product.block(rows, 0..1));
     vectorized(
         simd,
@@ -37,6 +40,7 @@ pub(super) unsafe fn multiply<S: Isa, T: Entry>(simd: S, product: Product<T>, ro
                 first += unsafe {
                     match product.k - first {
                         _ if !has_columns => add_rows(simd, &product, first),
+                        CHAINS.. if is_short => add_short_columns(simd, &product, first),
                         // A complex factor takes two registers.
                         8.. if const { !T::TYPE.is_complex() } => add_columns::<S, T, 8>(simd, &product, first),
                         4.. => add_columns::<S, T, 4>(simd, &product, first),
@@ -97,6 +101,34 @@ unsafe fn add_columns<S: Isa, T: Entry, const COUNT: usize>(
         });
     }
     COUNT
+}
+
+/// As [`add_columns`], for as many columns as it can. They fit one vector, so the sums stay in registers throughout.
+#[inline(always)]
+unsafe fn add_short_columns<S: Isa, T: Entry>(
+    simd: S,
+    &Product { m, k, a, b, c, alpha, beta, .. }: &Product<T>,
+    first: usize,
+) -> usize {
+    let (mut sums, count) = ([T::Vector::<S>::zeroed(); CHAINS], (k - first) / CHAINS * CHAINS);
+    // SAFETY: the columns of A are contiguous, only their bytes are touched, and a vector is `m` entries or more.
+    unsafe {
+        for group in 0..count / CHAINS {
+            for (column, sum) in (first + group * CHAINS..).zip(&mut sums) {
+                let factor =
+                    T::splat(simd, if b.is_conjugated { conjugate(*b.at(column, 0)) } else { *b.at(column, 0) });
+                *sum = T::fused(simd, factor, simd.load_first(a.at(0, column).cast(), m * size_of::<T>()), *sum);
+            }
+        }
+        for row in 0..m {
+            let sum = { sums }
+                .iter()
+                .map(|sum| *(&raw const *sum).cast::<T>().add(row))
+                .fold(T::zero(), |sum, own| sum + own);
+            *c.at(row, 0) = plus_scaled(alpha * sum, beta, || *c.at(row, 0));
+        }
+    }
+    count
 }
 
 /// As [`add_columns`], by dot products with contiguous rows, for as many columns as it can.
