@@ -1,4 +1,4 @@
-//! The host's libCEED, found at run time. All that differs between 0.12 and 1.0 is in this file.
+//! The host's libCEED, found at run time. All that differs between 0.12 and 1.x is in this file.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
 use std::path::PathBuf;
@@ -61,8 +61,10 @@ macro_rules! api {
     ($($field:ident = $symbol:literal $(| $older:literal)? ($($argument:ty),*);)*) => {
         pub(super) struct Api {
             $(pub(super) $field: unsafe extern "C" fn($($argument),*) -> c_int,)*
-            /// Main still reports 0.12, so this goes by its symbols.
+            /// The main branch reported 0.12 until 1.0 was released, so this goes by its symbols.
             pub(super) is_version_1: bool,
+            /// The first `CeedRestrictionType`. It went from 1 to 0 as the types got a table of names, before 1.0.0.
+            first_restriction_type: i32,
             pub(super) no_vector: CeedVector,
             pub(super) active_vector: CeedVector,
             pub(super) restriction_set_node_layout: Option<unsafe extern "C" fn(CeedElemRestriction, *const [i32; 3]) -> c_int>,
@@ -94,6 +96,7 @@ macro_rules! api {
                     Ok(Self {
                         $($field: library.symbol($symbol)$(.or_else(|_| library.symbol($older)))??,)*
                         is_version_1: newer.is_ok(),
+                        first_restriction_type: library.address("CeedRestrictionTypes").map_or(1, |_| 0),
                         no_vector: *library.symbol::<*const CeedVector>("CEED_VECTOR_NONE")?,
                         active_vector: *library.symbol::<*const CeedVector>("CEED_VECTOR_ACTIVE")?,
                         restriction_set_node_layout: library.symbol("CeedElemRestrictionSetLLayout").ok(),
@@ -246,7 +249,25 @@ pub(super) unsafe fn items<'a, T>(list: *const T, count: i32) -> &'a [T] {
     if count > 0 { unsafe { std::slice::from_raw_parts(list, count as usize) } } else { &[] }
 }
 
+/// `CeedRestrictionType`, in its order.
+#[derive(Clone, Copy, PartialEq, strum::FromRepr)]
+#[repr(i32)]
+pub(super) enum RestrictionType {
+    Standard,
+    Oriented,
+    CurlOriented,
+    Strided,
+    AtPoints,
+}
+
 impl Api {
+    pub(super) fn type_of(&self, restriction: CeedElemRestriction) -> Result<RestrictionType> {
+        // SAFETY: the restriction is alive.
+        let number = query(0, |number| unsafe { (self.restriction_type)(restriction, number) })?;
+        RestrictionType::from_repr(number - self.first_restriction_type)
+            .ok_or_else(|| error!(Unsupported, "the restriction's type is {number}, which this plugin does not know"))
+    }
+
     /// Marks a request as done: our work is ordered by the stream.
     ///
     /// # Safety

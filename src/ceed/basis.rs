@@ -13,20 +13,37 @@ use crate::error::{Result, ensure, error};
 use crate::{Access, Basis, BasisShape, BasisSpec, BasisTask, DenseShape, Family, Layout, Modes, Points, Scalar};
 
 pub(super) struct Adapted {
-    pub(super) basis: Basis,
+    basis: Basis,
+    /// Whether the host gave finite points and weights. One that uses neither may leave them unset.
+    has_rule: bool,
     /// Those of the latest evaluation at points, as libCEED gave them and in our form.
     points: Mutex<Option<(Vec<i32>, Points)>>,
 }
 
+impl Adapted {
+    /// The basis, for a use that reads its points or weights, or does not.
+    pub(super) fn basis(&self, reads_rule: bool) -> Result<&Basis> {
+        ensure!(self.has_rule || !reads_rule, InvalidArgument, "the basis has points or weights that are not finite");
+        Ok(&self.basis)
+    }
+}
+
+/// The two matrices, the points and the weights, and [`Adapted::has_rule`].
+///
 /// # Safety
 /// Each pointer is null, which libCEED takes for zeros, or has its length.
-unsafe fn arrays<'a, T: Scalar>(pointers: [*const T; 4], lengths: [usize; 4]) -> Result<Vec<Cow<'a, [T]>>> {
+unsafe fn arrays<'a, T: Scalar>(pointers: [*const T; 4], lengths: [usize; 4]) -> Result<(Vec<Cow<'a, [T]>>, bool)> {
     let given = |(pointer, len): (*const T, usize)| match pointer.is_null() {
         true => Ok(vec![T::zero(); len].into()),
         // SAFETY: the caller's promise.
         false => unsafe { array(pointer, len, "an array of the basis") }.map(Cow::from),
     };
-    pointers.into_iter().zip(lengths).map(given).collect()
+    let mut arrays: Vec<Cow<[T]>> = pointers.into_iter().zip(lengths).map(given).collect::<Result<_>>()?;
+    let has_rule = arrays[2..].iter().all(|own| own.iter().all(|value| value.widen().is_finite()));
+    if !has_rule {
+        arrays[2..].iter_mut().for_each(|own| own.to_mut().fill(T::zero()));
+    }
+    Ok((arrays, has_rule))
 }
 
 /// # Safety
@@ -34,7 +51,7 @@ unsafe fn arrays<'a, T: Scalar>(pointers: [*const T; 4], lengths: [usize; 4]) ->
 unsafe fn install<T: Scalar>(
     handle: CeedBasis,
     sizes: [i32; 3],
-    spec: impl FnOnce([usize; 4]) -> Result<BasisSpec>,
+    spec: impl FnOnce([usize; 4]) -> Result<(BasisSpec, bool)>,
 ) -> c_int {
     let older = [(c"ApplyAtPoints", apply_to_one_element::<T> as *const ())];
     let newer = [
@@ -48,9 +65,10 @@ unsafe fn install<T: Scalar>(
         let components = query(0, |count| (api().basis_components)(handle, count))?;
         let [dim, components, p, q] =
             [sizes[0], components, sizes[1], sizes[2]].map(|size| count(size as isize, "a size"));
-        let basis = handle.ceed().data::<Plugin>().context.basis(spec([dim?, components?, p?, q?])?);
+        let (spec, has_rule) = spec([dim?, components?, p?, q?])?;
+        let basis = handle.ceed().data::<Plugin>().context.basis(spec);
         let own: &[_] = if api().is_version_1 { &newer } else { &older };
-        handle.install(Adapted { basis, points: Mutex::default() }, &[&common, own].concat())
+        handle.install(Adapted { basis, has_rule, points: Mutex::default() }, &[&common, own].concat())
     })
 }
 
@@ -69,8 +87,8 @@ pub(super) unsafe extern "C" fn create_tensor<T: Scalar>(
         install::<T>(handle, [dim, p, q], |[dim, components, p, q]| {
             let shape = BasisShape { dim, components, p, q };
             shape.validate(T::TYPE)?;
-            let own = arrays([interp, grad, points, weights], [q * p, q * p, q, q])?;
-            BasisSpec::new(shape, &own[0], &own[1], &own[2], &own[3])
+            let (own, has_rule) = arrays([interp, grad, points, weights], [q * p, q * p, q, q])?;
+            Ok((BasisSpec::new(shape, &own[0], &own[1], &own[2], &own[3])?, has_rule))
         })
     }
 }
@@ -91,8 +109,8 @@ pub(super) unsafe extern "C" fn create_dense<T: Scalar, const FAMILY: i32>(
         install::<T>(handle, [dim, nodes, count], |[dim, components, nodes, count]| {
             let (family, shape) =
                 (Family::from_repr(FAMILY).expect("a family"), DenseShape { dim, components, nodes, points: count });
-            let own = arrays([interp, derivative, points, weights], shape.lengths(T::TYPE, family)?)?;
-            BasisSpec::dense(family, shape, &own[0], &own[1], &own[2], &own[3])
+            let (own, has_rule) = arrays([interp, derivative, points, weights], shape.lengths(T::TYPE, family)?)?;
+            Ok((BasisSpec::dense(family, shape, &own[0], &own[1], &own[2], &own[3])?, has_rule))
         })
     }
 }
@@ -125,7 +143,7 @@ unsafe extern "C" fn apply<T: Scalar, const ADD: bool>(
         ensure!(input != output || elements == 0, Overlap, "input and output are the same vector");
         with_operand::<T>(ceed, output, Access::of_output(task.add), |output| {
             with_optional_operand::<T>(ceed, input, Access::Read, |input| {
-                handle.data::<Adapted>().basis.apply(task, elements, input, output)
+                handle.data::<Adapted>().basis(task.modes == Modes::WEIGHT)?.apply(task, elements, input, output)
             })
         })
     })
@@ -144,8 +162,8 @@ unsafe extern "C" fn apply_at_points<T: Scalar, const ADD: bool>(
 ) -> c_int {
     // SAFETY: see the module.
     handle.respond(c"CeedBasisApplyAtPoints", || unsafe {
-        let (ceed, Adapted { basis, points }, counts) = (handle.ceed(), handle.data(), items(counts, elements));
-        let (task, mut latest) = (task(mode, transposed, ADD, Layout::ComponentMajor)?, points.lock());
+        let (ceed, adapted, counts) = (handle.ceed(), handle.data::<Adapted>(), items(counts, elements));
+        let (task, mut latest) = (task(mode, transposed, ADD, Layout::ComponentMajor)?, adapted.points.lock());
         if task.modes == Modes::WEIGHT {
             return with_operand::<T>(ceed, output, Access::Write, |output| output.fill(1.0));
         }
@@ -158,7 +176,7 @@ unsafe extern "C" fn apply_at_points<T: Scalar, const ADD: bool>(
         with_operand::<T>(ceed, output, Access::of_output(task.add), |output| {
             with_operand::<T>(ceed, input, Access::Read, |input| {
                 with_operand::<T>(ceed, coordinates, Access::Read, |places| {
-                    basis.apply_at_points(task, points, places, input, output)
+                    adapted.basis(true)?.apply_at_points(task, points, places, input, output)
                 })
             })
         })

@@ -58,7 +58,7 @@ pub fn register_ceed_backends() -> Result<()> {
         resource!(c"/gpu/hip/sumfact", Hip),
     ];
 
-    // libCEED's table has room for three more names, and no more.
+    // The table of libCEED 0.12 has room for three more names, and no more.
     let mut is_registered = IS_REGISTERED.lock();
     if !*is_registered {
         let api = api::find()?;
@@ -67,7 +67,7 @@ pub fn register_ceed_backends() -> Result<()> {
             // SAFETY: libCEED copies the name, and this library is never unloaded.
             check(unsafe { (api.register)(name.as_ptr(), init, PRIORITY) })?;
         }
-        log!(Info, "registered with libCEED {}", if api.is_version_1 { "1.0" } else { "0.12" });
+        log!(Info, "registered with libCEED {}", if api.is_version_1 { "1.x" } else { "0.12" });
     }
     Ok(())
 }

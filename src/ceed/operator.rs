@@ -107,7 +107,12 @@ unsafe fn restricted(handle: CeedOperator, restriction: CeedElemRestriction, vec
 ///
 /// # Safety
 /// The field is the operator's, and has that mode.
-unsafe fn operand(handle: CeedOperator, field: *mut c_void, mode: FieldMode) -> Result<(Operand, CeedVector)> {
+unsafe fn operand(
+    handle: CeedOperator,
+    field: *mut c_void,
+    mode: FieldMode,
+    is_at_points: bool,
+) -> Result<(Operand, CeedVector)> {
     let (api, mut operand) = (api(), Operand::default());
     // SAFETY: the operator keeps its fields' objects alive, and those of a `Ceed` of ours have our data.
     unsafe {
@@ -121,7 +126,9 @@ unsafe fn operand(handle: CeedOperator, field: *mut c_void, mode: FieldMode) -> 
         }
         if mode != FieldMode::None {
             let basis = CeedBasis::borrow(|basis| (api.operator_field_basis)(field, basis))?;
-            operand.basis = Some(own(handle, basis)?.data::<basis::Adapted>().basis.clone());
+            operand.basis = Some(
+                own(handle, basis)?.data::<basis::Adapted>().basis(is_at_points || mode == FieldMode::Weight)?.clone(),
+            );
         }
         Ok((operand, vector))
     }
@@ -163,8 +170,8 @@ unsafe fn translate(handle: CeedOperator, function: &Function, origin: Origin) -
     // SAFETY: the caller's promise. An operator's fields are in its function's order.
     unsafe {
         for (index, (&field, own)) in origin.fields.iter().zip(function.signature().fields()).enumerate() {
-            let (operand, vector) =
-                operand(handle, field, own.mode).map_err(|cause| cause.about(&format!("field {:?}", own.name)))?;
+            let (operand, vector) = operand(handle, field, own.mode, origin.points.is_some())
+                .map_err(|cause| cause.about(&format!("field {:?}", own.name)))?;
             let is_output = index >= function.signature().inputs.len();
             passive_outputs.extend((is_output && operand.vector.is_some()).then_some(vector));
             builder = builder.field(&own.name, operand);

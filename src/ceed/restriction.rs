@@ -8,6 +8,7 @@ use std::ptr::null_mut;
 use std::sync::OnceLock;
 
 use super::Plugin;
+use super::api::RestrictionType::{AtPoints, CurlOriented, Oriented, Strided};
 use super::api::{CeedElemRestriction, CeedVector, Handle, Object, Request, api, check, count, destroy, query};
 use super::operand::{with_host_array, with_operand};
 use super::vector::memory;
@@ -16,11 +17,6 @@ use crate::error::{Result, ensure, error};
 use crate::host_buffer::{collected, zeroed};
 use crate::once::OnceTry;
 use crate::{Access, Buffer, Layout, Ownership, Points, Restriction, RestrictionShape, RestrictionSpec, Scalar};
-
-const ORIENTED: c_int = 2;
-const CURL_ORIENTED: c_int = 3;
-const STRIDED: c_int = 4;
-const AT_POINTS: c_int = 5;
 
 thread_local! {
     /// While it is set, `Apply` only notes its form here.
@@ -193,8 +189,7 @@ pub(super) unsafe extern "C" fn create<T: Scalar>(
             components: get(api.restriction_components, "num_comp")?,
             len: count(query(0, |len| (api.restriction_len)(handle, len))?, "l_size")?,
         };
-        let (kind, block) =
-            (get(api.restriction_type, "the type")? as c_int, get(api.restriction_block_size, "block_size")?.max(1));
+        let (kind, block) = (api.type_of(handle)?, get(api.restriction_block_size, "block_size")?.max(1));
         let own_order = [1, size as i32, size.wrapping_mul(components) as i32];
         check((api.restriction_set_element_layout)(handle, &own_order))?;
 
@@ -212,12 +207,12 @@ pub(super) unsafe extern "C" fn create<T: Scalar>(
             given.set_pointer(memory(context, number)?, ownership, array).map(|()| given)
         };
         let (mut arrays, mut own_kind) = ([None, None], if block > 1 { Kind::Blocked(block) } else { Kind::Plain });
-        let spec = if kind != STRIDED {
+        let spec = if kind != Strided {
             let nodes = match kind {
-                AT_POINTS => elements + 1 + get(api.restriction_points, "num_points")?,
+                AtPoints => elements + 1 + get(api.restriction_points, "num_points")?,
                 _ => RestrictionShape { elements: elements.next_multiple_of(block), ..shape }.offset_count()?,
             };
-            let is_kept = is_owned || kind == AT_POINTS || block > 1;
+            let is_kept = is_owned || kind == AtPoints || block > 1;
             let given = receive(offsets, nodes * size_of::<u32>(), is_kept)?;
             let offsets = given.to_vec::<u32>()?;
             arrays[0] = is_kept.then_some(given);
@@ -228,14 +223,14 @@ pub(super) unsafe extern "C" fn create<T: Scalar>(
                 unblocked(arrays[1].insert(receive(array, each * nodes, true)?).to_vec()?, elements, block)
             };
             let stride =
-                if components > 1 && kind != AT_POINTS { get(api.restriction_stride, "comp_stride")? } else { 0 };
+                if components > 1 && kind != AtPoints { get(api.restriction_stride, "comp_stride")? } else { 0 };
             let plain = |offsets| RestrictionSpec::offsets(shape, stride, unblocked(offsets, elements, block)?);
             match kind {
-                AT_POINTS => at_points(&offsets, shape).map(|(spec, kind)| (own_kind = kind, spec).1)?,
-                ORIENTED => {
+                AtPoints => at_points(&offsets, shape).map(|(spec, kind)| (own_kind = kind, spec).1)?,
+                Oriented => {
                     plain(offsets)?.oriented(&collected(orientations(flips, 1)?.iter().map(|&flip| flip != 0))?)?
                 }
-                CURL_ORIENTED => plain(offsets)?.curl_oriented(&orientations(rows, 3)?)?,
+                CurlOriented => plain(offsets)?.curl_oriented(&orientations(rows, 3)?)?,
                 _ => plain(offsets)?,
             }
         } else if query(false, |answer| (api.restriction_has_backend_strides)(handle, answer))? {

@@ -26,7 +26,9 @@ foreach(example dlopen poisson ceed_volume)
   add_executable(${example} ${root}/examples/${example}.c)
 endforeach()
 target_compile_definitions(poisson PRIVATE SIDE=3)
-foreach(program ${ceed_programs} ceed_volume)
+add_executable(ceed_renumbered ceed_operators.c ceed_renumbered.c)
+set_target_properties(ceed_renumbered PROPERTIES ENABLE_EXPORTS ON)
+foreach(program ${ceed_programs} ceed_renumbered ceed_volume)
   target_link_libraries(${program} ${CEED_LIBRARY})
 endforeach()
 
@@ -60,6 +62,7 @@ function(add_backend_tests label backend resource)
 endfunction()
 
 add_backend_tests(cpu cpu /cpu/self/sumfact)
+add_test(NAME cpu.ceed_renumbered COMMAND ceed_renumbered ${SUMFACT_LIBRARY} /cpu/self/sumfact)
 if(HIP_STAND_IN)
   add_backend_tests(hip_stand_in hip /gpu/hip/sumfact ${HIP_STAND_IN})
   # The stand-in has three devices, of which the first is a gfx90a and the second a gfx1100.
