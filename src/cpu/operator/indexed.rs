@@ -9,6 +9,8 @@ use crate::spec::RestrictionSpec;
 
 /// How many entries ahead the nodes are prefetched.
 const LEAD: usize = 128;
+/// The entries that one lane moves before the next has its turn. Their packs stay in the first-level cache.
+const RUN: usize = 32;
 
 /// Some entries of some components of a restriction, on consecutive elements, and room for them as `[pack][entry]`.
 pub(super) struct Indexed<'a, T> {
@@ -42,11 +44,55 @@ struct Entry<T> {
 }
 
 impl<T: Real> Indexed<'_, T> {
+    /// Issues the prefetches that fall to one entry of the pack that starts at an element.
+    #[inline(always)]
+    fn fetch_ahead(&self, offsets: &[u32], lanes: usize, [first, entry]: [usize; 2], upcoming: &mut Range<*const u8>) {
+        let (size, shift) =
+            (self.restriction.shape().size, self.components.start * self.restriction.strides().component);
+        if upcoming.start < upcoming.end {
+            prefetch(upcoming.start);
+            upcoming.start = upcoming.start.wrapping_add(CACHE_LINE);
+        }
+        if self.is_far {
+            // One lane in turn fetches a later node, and with it most often the node's neighbours.
+            let later = entry + size.min(LEAD);
+            let lane = entry % lanes + if later < size { 0 } else { lanes - 1 };
+            if let Some(&offset) = offsets.get((first + lane) * size + later) {
+                prefetch(self.array.wrapping_add(offset as usize + shift).cast());
+            }
+        }
+    }
+
+    /// [`Indexed::visit`] for one component with offsets, which are read in the order that they have in memory.
+    #[inline(always)]
+    fn by_lanes(&self, offsets: &[u32], lanes: usize, has_spares: bool, mut visit: impl FnMut(*mut T, *mut T, usize)) {
+        let (Self { restriction, elements, entries, .. }, component) = (self, self.components.start);
+        let (shape, array) =
+            (restriction.shape(), self.array.wrapping_add(component * restriction.strides().component));
+        let (mut upcoming, mut packs, mut first) = (self.upcoming.clone(), self.packs, elements.start);
+        while first < elements.end {
+            let (used, mut start) = (lanes.min(elements.end - first), entries.start);
+            while start < entries.end {
+                let len = RUN.min(entries.end - start);
+                (start..start + len).for_each(|entry| self.fetch_ahead(offsets, lanes, [first, entry], &mut upcoming));
+                for lane in 0..if has_spares { lanes } else { used } {
+                    let node = (first + if lane < used { lane } else { 0 }) * shape.size + start;
+                    for (entry, &offset) in offsets[node..node + len].iter().enumerate() {
+                        let term = (node + entry) * shape.components + component;
+                        visit(array.wrapping_add(offset as usize), packs.wrapping_add(entry * lanes + lane), term);
+                    }
+                }
+                (start, packs) = (start + len, packs.wrapping_add(len * lanes));
+            }
+            first += lanes;
+        }
+    }
+
     #[inline(always)]
     fn each_entry(&self, lanes: usize, mut visit: impl FnMut(Entry<T>)) {
-        let Self { restriction, array, ref components, ref entries, packs: mut pack, is_far, .. } = *self;
+        let Self { restriction, ref components, ref entries, packs: mut pack, .. } = *self;
         let (size, shift) = (restriction.shape().size, components.start * restriction.strides().component);
-        let (mut upcoming, lead, mut indices) = (self.upcoming.clone(), size.min(LEAD), [0; MAX_LANES]);
+        let (mut upcoming, mut indices) = (self.upcoming.clone(), [0; MAX_LANES]);
         let mut first = self.elements.start;
         while first < self.elements.end {
             let (used, start) = (lanes.min(self.elements.end - first), first * size + entries.start);
@@ -58,18 +104,7 @@ impl<T: Real> Indexed<'_, T> {
                 }
                 #[allow(clippy::needless_range_loop, reason = "it indexes every lane's row")]
                 for entry in 0..entries.len() {
-                    if !upcoming.is_empty() {
-                        prefetch(upcoming.start);
-                        upcoming.start = upcoming.start.wrapping_add(CACHE_LINE);
-                    }
-                    if is_far {
-                        // One lane in turn fetches a later node, and with it most often the node's neighbours.
-                        let later = entries.start + entry + lead;
-                        let lane = entry % lanes + if later < size { 0 } else { lanes - 1 };
-                        if let Some(&offset) = offsets.get((first + lane) * size + later) {
-                            prefetch(array.wrapping_add(offset as usize + shift).cast());
-                        }
-                    }
+                    self.fetch_ahead(offsets, lanes, [first, entries.start + entry], &mut upcoming);
                     (0..lanes).for_each(|lane| indices[lane] = rows[lane][entry] as usize + shift);
                     visit(Entry { indices, used, pack, node: start + entry });
                     pack = pack.wrapping_add(lanes);
@@ -112,10 +147,10 @@ impl<T: Real> Indexed<'_, T> {
                 )
             };
         }
-        match end - start {
-            1 => with_components!(1),
-            3 => with_components!(3),
-            count => with_components!(count),
+        match (end - start, self.restriction.node_offsets()) {
+            (1, Some(offsets)) => self.by_lanes(offsets, lanes, has_spares, visit),
+            (3, _) => with_components!(3),
+            (count, _) => with_components!(count),
         }
     }
 }
