@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::cpu::lanes::{GATHER, SCATTER, move_block};
+use crate::cpu::lanes::{GATHER, SCATTER, SCATTER_ADD, move_block};
 use crate::cpu::simd::{Isa, MAX_LANES, Pack, Real, prefetch, vectorized};
 use crate::host_buffer::CACHE_LINE;
 use crate::spec::RestrictionSpec;
@@ -149,6 +149,7 @@ impl<T: Real> Indexed<'_, T> {
         }
         match (end - start, self.restriction.node_offsets()) {
             (1, Some(offsets)) => self.by_lanes(offsets, lanes, has_spares, visit),
+            (2, _) => with_components!(2),
             (3, _) => with_components!(3),
             (count, _) => with_components!(count),
         }
@@ -160,7 +161,10 @@ impl<T: Real> Indexed<'_, T> {
 pub(super) unsafe fn transfer<S: Isa, T: Real, const MOVE: u8>(part: &Indexed<T>) {
     let (&Indexed { array, room, .. }, count) = (part, part.components.len());
     let (lanes, width) = (Pack::<S, T>::LANES, Pack::<S, T>::WIDTH);
-    let fills_vectors = lanes > 1 && (2.max(width / 2)..=width).contains(&count);
+    // AVX2 stores part of a vector in pieces, and a load of the same node would wait until they reach the cache.
+    // Up to three values are quicker one at a time.
+    let least = if MOVE == SCATTER_ADD && S::VECTORS == 2 { 4 } else { 2.max(width / 2) };
+    let fills_vectors = lanes > 1 && (least..=width).contains(&count);
     if !(fills_vectors && part.restriction.strides().component == 1) {
         // SAFETY: the restriction's indices were checked.
         return part.visit(lanes, MOVE == GATHER, |value, slot, _| unsafe {
