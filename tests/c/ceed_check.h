@@ -19,7 +19,7 @@ static int succeeded(int status) {
   return !status;
 }
 
-// For the functions whose names or arguments differ between libCEED 0.12 and 1.0.
+// For the functions whose names or arguments differ between libCEED 0.12 and 1.x.
 static void *in_libceed(const char *name) { return dlsym(dlopen(NULL, RTLD_NOW), name); }
 
 static int is_1_0(void) { return in_libceed("CeedSetBackendFunctionImpl") != NULL; }
