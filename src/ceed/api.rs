@@ -65,6 +65,8 @@ macro_rules! api {
             pub(super) is_version_1: bool,
             /// The first `CeedRestrictionType`. It went from 1 to 0 as the types got a table of names, before 1.0.0.
             first_restriction_type: i32,
+            /// Whether `CeedContextFieldType` has the numbers of 1.0.0, which are those that a GPU's functions are given.
+            has_new_field_types: bool,
             pub(super) no_vector: CeedVector,
             pub(super) active_vector: CeedVector,
             pub(super) restriction_set_node_layout: Option<unsafe extern "C" fn(CeedElemRestriction, *const [i32; 3]) -> c_int>,
@@ -97,6 +99,7 @@ macro_rules! api {
                         $($field: library.symbol($symbol)$(.or_else(|_| library.symbol($older)))??,)*
                         is_version_1: newer.is_ok(),
                         first_restriction_type: library.address("CeedRestrictionTypes").map_or(1, |_| 0),
+                        has_new_field_types: library.address("CeedQFunctionContextRegisterByte").is_ok(),
                         no_vector: *library.symbol::<*const CeedVector>("CEED_VECTOR_NONE")?,
                         active_vector: *library.symbol::<*const CeedVector>("CEED_VECTOR_ACTIVE")?,
                         restriction_set_node_layout: library.symbol("CeedElemRestrictionSetLLayout").ok(),
@@ -293,7 +296,9 @@ impl Api {
         }
         let [mut folders, defines] = texts;
         folders.extend(self.include_folder.clone());
-        Ok((folders, defines.iter().map(|define| define.to_string_lossy().into_owned()).collect()))
+        let older = ["DOUBLE", "INT32", "BOOL"].into_iter().zip(1..).filter(|_| !self.has_new_field_types);
+        let older = older.map(|(name, number)| format!("CEED_CONTEXT_FIELD_{name}=CeedContextFieldType({number})"));
+        Ok((folders, older.chain(defines.iter().map(|define| define.to_string_lossy().into_owned())).collect()))
     }
 }
 

@@ -14,34 +14,44 @@ use crate::{Access, Basis, BasisShape, BasisSpec, BasisTask, DenseShape, Family,
 
 pub(super) struct Adapted {
     basis: Basis,
-    /// Whether the host gave finite points and weights. One that uses neither may leave them unset.
-    has_rule: bool,
+    /// Whether the host gave finite points, and finite weights. It may leave unset what it does not use.
+    has_rule: [bool; 2],
     /// Those of the latest evaluation at points, as libCEED gave them and in our form.
     points: Mutex<Option<(Vec<i32>, Points)>>,
 }
 
 impl Adapted {
-    /// The basis, for a use that reads its points or weights, or does not.
-    pub(super) fn basis(&self, reads_rule: bool) -> Result<&Basis> {
-        ensure!(self.has_rule || !reads_rule, InvalidArgument, "the basis has points or weights that are not finite");
+    /// The basis, for a use at arbitrary points, or one that reads the weights, or neither.
+    pub(super) fn basis(&self, is_at_points: bool, reads_weights: bool) -> Result<&Basis> {
+        let [has_points, has_weights] = self.has_rule;
+        ensure!(has_points || !is_at_points, InvalidArgument, "the basis has points that are not finite");
+        // Arbitrary points all weigh one.
+        ensure!(
+            has_weights || !reads_weights || is_at_points,
+            InvalidArgument,
+            "the basis has weights that are not finite"
+        );
         Ok(&self.basis)
     }
 }
 
-/// The two matrices, the points and the weights, and [`Adapted::has_rule`].
+/// The two matrices, the points and the weights.
+type Arrays<'a, T> = Vec<Cow<'a, [T]>>;
+
+/// Also gives [`Adapted::has_rule`].
 ///
 /// # Safety
 /// Each pointer is null, which libCEED takes for zeros, or has its length.
-unsafe fn arrays<'a, T: Scalar>(pointers: [*const T; 4], lengths: [usize; 4]) -> Result<(Vec<Cow<'a, [T]>>, bool)> {
+unsafe fn arrays<'a, T: Scalar>(pointers: [*const T; 4], lengths: [usize; 4]) -> Result<(Arrays<'a, T>, [bool; 2])> {
     let given = |(pointer, len): (*const T, usize)| match pointer.is_null() {
         true => Ok(vec![T::zero(); len].into()),
         // SAFETY: the caller's promise.
         false => unsafe { array(pointer, len, "an array of the basis") }.map(Cow::from),
     };
-    let mut arrays: Vec<Cow<[T]>> = pointers.into_iter().zip(lengths).map(given).collect::<Result<_>>()?;
-    let has_rule = arrays[2..].iter().all(|own| own.iter().all(|value| value.widen().is_finite()));
-    if !has_rule {
-        arrays[2..].iter_mut().for_each(|own| own.to_mut().fill(T::zero()));
+    let mut arrays: Arrays<T> = pointers.into_iter().zip(lengths).map(given).collect::<Result<_>>()?;
+    let has_rule = [2, 3].map(|index| arrays[index].iter().all(|value| value.widen().is_finite()));
+    for (own, _) in arrays[2..].iter_mut().zip(has_rule).filter(|(_, is_finite)| !is_finite) {
+        own.to_mut().fill(T::zero());
     }
     Ok((arrays, has_rule))
 }
@@ -51,7 +61,7 @@ unsafe fn arrays<'a, T: Scalar>(pointers: [*const T; 4], lengths: [usize; 4]) ->
 unsafe fn install<T: Scalar>(
     handle: CeedBasis,
     sizes: [i32; 3],
-    spec: impl FnOnce([usize; 4]) -> Result<(BasisSpec, bool)>,
+    spec: impl FnOnce([usize; 4]) -> Result<(BasisSpec, [bool; 2])>,
 ) -> c_int {
     let older = [(c"ApplyAtPoints", apply_to_one_element::<T> as *const ())];
     let newer = [
@@ -143,7 +153,7 @@ unsafe extern "C" fn apply<T: Scalar, const ADD: bool>(
         ensure!(input != output || elements == 0, Overlap, "input and output are the same vector");
         with_operand::<T>(ceed, output, Access::of_output(task.add), |output| {
             with_optional_operand::<T>(ceed, input, Access::Read, |input| {
-                handle.data::<Adapted>().basis(task.modes == Modes::WEIGHT)?.apply(task, elements, input, output)
+                handle.data::<Adapted>().basis(false, task.modes == Modes::WEIGHT)?.apply(task, elements, input, output)
             })
         })
     })
@@ -176,7 +186,7 @@ unsafe extern "C" fn apply_at_points<T: Scalar, const ADD: bool>(
         with_operand::<T>(ceed, output, Access::of_output(task.add), |output| {
             with_operand::<T>(ceed, input, Access::Read, |input| {
                 with_operand::<T>(ceed, coordinates, Access::Read, |places| {
-                    adapted.basis(true)?.apply_at_points(task, points, places, input, output)
+                    adapted.basis(true, false)?.apply_at_points(task, points, places, input, output)
                 })
             })
         })

@@ -58,7 +58,7 @@ pub fn register_ceed_backends() -> Result<()> {
         resource!(c"/gpu/hip/sumfact", Hip),
     ];
 
-    // The table of libCEED 0.12 has room for three more names, and no more.
+    // The table of libCEED 0.12 and 1.0 has room for three more names, and no more.
     let mut is_registered = IS_REGISTERED.lock();
     if !*is_registered {
         let api = api::find()?;

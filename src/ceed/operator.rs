@@ -127,7 +127,7 @@ unsafe fn operand(
         if mode != FieldMode::None {
             let basis = CeedBasis::borrow(|basis| (api.operator_field_basis)(field, basis))?;
             operand.basis = Some(
-                own(handle, basis)?.data::<basis::Adapted>().basis(is_at_points || mode == FieldMode::Weight)?.clone(),
+                own(handle, basis)?.data::<basis::Adapted>().basis(is_at_points, mode == FieldMode::Weight)?.clone(),
             );
         }
         Ok((operand, vector))

@@ -66,14 +66,16 @@ static CeedVector through_points(Ceed owner) {
   return out;
 }
 
-static void unset_weights_fail_only_where_they_are_read(void) {
-  const CeedScalar matrix[] = {1, 2, 3, 4}, unset[] = {0.5, NAN};
+static void an_unset_rule_fails_only_where_it_is_read(bool has_weights) {
+  const CeedScalar matrix[] = {1, 2, 3, 4}, set[] = {-0.5, 0.5}, unset[] = {0.5, NAN};
   CeedBasis basis;
   CeedVector input = random_vector(ceed, 2), output = poisoned(ceed, 2);
-  OK(CeedBasisCreateTensorH1(ceed, 1, 1, 2, 2, matrix, matrix, unset, unset, &basis));
+  OK(CeedBasisCreateTensorH1(ceed, 1, 1, 2, 2, matrix, matrix, has_weights ? unset : set, has_weights ? set : unset, &basis));
   OK(CeedBasisApply(basis, 1, CEED_NOTRANSPOSE, CEED_EVAL_INTERP, input, output));
   CHECK(fabs(entry(output, 1) - 3 * entry(input, 0) - 4 * entry(input, 1)) < TOLERANCE);
-  fails_with(CeedBasisApply(basis, 1, CEED_NOTRANSPOSE, CEED_EVAL_WEIGHT, CEED_VECTOR_NONE, output), "not finite");
+  const int status = CeedBasisApply(basis, 1, CEED_NOTRANSPOSE, CEED_EVAL_WEIGHT, CEED_VECTOR_NONE, output);
+  if (has_weights) CHECK(status == 0 && entry(output, 0) == set[0]);
+  else fails_with(status, "weights that are not finite");
   OK(CeedVectorDestroy(&input)), OK(CeedVectorDestroy(&output)), OK(CeedBasisDestroy(&basis));
 }
 
@@ -97,6 +99,6 @@ int main(int argc, char **argv) {
     compare(both[0], both[1]);
     OK(CeedVectorDestroy(&both[0])), OK(CeedVectorDestroy(&both[1]));
   }
-  unset_weights_fail_only_where_they_are_read();
+  an_unset_rule_fails_only_where_it_is_read(false), an_unset_rule_fails_only_where_it_is_read(true);
   return CeedDestroy(&ceed) || CeedDestroy(&reference);
 }

@@ -96,7 +96,7 @@ static void a_function_writes_its_context(void) {
   CeedQFunction function;
   CeedQFunctionContext context;
   CeedVector u = random_vector(ceed, 11), v = random_vector(ceed, 11);
-  Material material = {3, 0}, *taken;
+  Material material = {3, 0, CEED_CONTEXT_FIELD_DOUBLE}, *taken;
   OK(CeedQFunctionCreateInterior(ceed, 1, Marking, Marking_loc, &function));
   OK(CeedQFunctionAddInput(function, "u", 1, CEED_EVAL_NONE)), OK(CeedQFunctionAddOutput(function, "v", 1, CEED_EVAL_NONE));
   OK(CeedQFunctionContextCreate(ceed, &context)), OK(CeedQFunctionSetContext(function, context));
@@ -105,7 +105,7 @@ static void a_function_writes_its_context(void) {
   OK(CeedQFunctionContextTakeData(context, CEED_MEM_HOST, &taken));
   CHECK(taken == &material && material.calls == 1 && fabs(entry(v, 10) - 3 * entry(u, 10)) < TOLERANCE);
 
-  OK(CeedQFunctionContextSetData(context, CEED_MEM_HOST, CEED_COPY_VALUES, sizeof material, &(Material){-1, 0}));
+  OK(CeedQFunctionContextSetData(context, CEED_MEM_HOST, CEED_COPY_VALUES, sizeof material, &(Material){-1, 0, CEED_CONTEXT_FIELD_DOUBLE}));
   if (memory == CEED_MEM_HOST) fails_with(CeedQFunctionApply(function, 11, &u, &v), "returned 7");
   OK(CeedQFunctionDestroy(&function)), OK(CeedQFunctionContextDestroy(&context));
   OK(CeedVectorDestroy(&u)), OK(CeedVectorDestroy(&v));

@@ -87,7 +87,7 @@ static void add_part(CeedOperator sum, CeedOperator part) {
 static Problem problem_on(Ceed owner, Kind kind, int has_passive_output) {
   Problem problem = {.owner = owner, .kind = kind, .nodes = nodes_of(owner, kind, P)};
   OK(CeedQFunctionContextCreate(owner, &problem.context));
-  OK(CeedQFunctionContextSetData(problem.context, CEED_MEM_HOST, CEED_COPY_VALUES, sizeof(Material), &(Material){2, 0}));
+  OK(CeedQFunctionContextSetData(problem.context, CEED_MEM_HOST, CEED_COPY_VALUES, sizeof(Material), &(Material){2, 0, CEED_CONTEXT_FIELD_DOUBLE}));
   problem.x = random_vector(owner, 2 * NODES), problem.y = random_vector(owner, 2 * NODES);
   problem.data = random_vector(owner, 2 * POINTS), problem.stored = random_vector(owner, POINTS);
   problem.op = coupled(&problem, has_passive_output ? problem.stored : NULL);

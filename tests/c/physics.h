@@ -3,6 +3,8 @@
 
 typedef struct {
   CeedScalar conductivity, calls;
+  // Its numbers differ between versions of libCEED, and a GPU must have the host's.
+  CeedContextFieldType type;
 } Material;
 
 // In 2D with two components: couples the values with the gradient.
@@ -26,7 +28,7 @@ CEED_QFUNCTION(Storing)(void *context, const CeedInt Q, const CeedScalar *const 
 // Leaves a mark in its context, and fails on a negative conductivity.
 CEED_QFUNCTION(Marking)(void *context, const CeedInt Q, const CeedScalar *const *in, CeedScalar *const *out) {
   Material *material = (Material *)context;
-  material->calls = 1;
+  material->calls = material->type == CEED_CONTEXT_FIELD_DOUBLE;
   for (CeedInt i = 0; i < Q; i++) out[0][i] = material->conductivity * in[0][i];
   return material->conductivity < 0 ? 7 : 0;
 }

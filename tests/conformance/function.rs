@@ -240,9 +240,10 @@ fn ordinary_files_work_like_clean_ones(subject: &Subject) {
 
 fn the_usual_headers_are_provided(subject: &Subject) {
     let main = "#include <ceed/types.h>\n#include <math.h>\n#include <cmath>\n#include <stdint.h>\n#define LANES 4\n#define pointwise 0\n\
-        #if CEED_RUNNING_JIT_PASS\n\
+        #if CEED_RUNNING_JIT_PASS && defined(CEED_SCALAR_IS_FP64) && !defined(CEED_SCALAR_IS_FP32)\n\
+        static_assert(CEED_CONTEXT_FIELD_DOUBLE == 9 && CEED_SYMMETRY_ANTISYMMETRIC == 3);\n\
         static_assert(CEED_TOPOLOGY_HEX == (3 << 16 | 6) && CEED_EVAL_CURL == 8 && uint64_t(-1) == UINT64_MAX && INT32_MAX == UINT_MAX / 2);\n\
-        CEED_QFUNCTION_HELPER std::size_t pick(CeedTransposeMode mode) { return mode == CEED_TRANSPOSE ? CeedIntMax(CeedIntPow(3, 2), LANES) : 0; }\n\
+        CEED_NO_MANGLE CEED_QFUNCTION_HELPER std::size_t pick(CeedTransposeMode mode) { return mode == CEED_TRANSPOSE ? CeedIntMax(CeedIntPow(3, 2), LANES) : 0; }\n\
         HEAD { const CeedScalar (*u)[CEED_Q_VLA] = (const CeedScalar (*)[CEED_Q_VLA])in[0]; const double nine = pick(CEED_TRANSPOSE);\n\
           out[0][0] = std::sqrt(nine) * std::abs(-0.5 * u[0][0]) * 2 * in[1][0] * std::round(M_1_PI * M_PI) * (M_LN10 < HUGE_VAL); return 0; }\n#endif";
     let files = [("f.h", main), ("system/math.h", "#error this is for the host")];

@@ -1,5 +1,5 @@
 // What a pointwise function's source expects of libCEED's headers and of the C library, which a GPU compiler lacks.
-// The emitter has defined CEED_Q_VLA.
+// The emitter has defined CEED_Q_VLA, and CEED_SCALAR_IS_FP32 or CEED_SCALAR_IS_FP64.
 
 typedef sumfact::real CeedScalar;
 typedef int CeedInt;
@@ -16,11 +16,15 @@ enum CeedEvalMode { CEED_EVAL_NONE, CEED_EVAL_INTERP, CEED_EVAL_GRAD, CEED_EVAL_
 enum CeedQuadMode { CEED_GAUSS, CEED_GAUSS_LOBATTO };
 enum CeedElemTopology { CEED_TOPOLOGY_LINE = 0x10000, CEED_TOPOLOGY_TRIANGLE = 0x20001, CEED_TOPOLOGY_QUAD, CEED_TOPOLOGY_TET = 0x30003,
                         CEED_TOPOLOGY_PYRAMID, CEED_TOPOLOGY_PRISM, CEED_TOPOLOGY_HEX };
-enum CeedContextFieldType { CEED_CONTEXT_FIELD_DOUBLE = 1, CEED_CONTEXT_FIELD_INT32, CEED_CONTEXT_FIELD_BOOL };
+enum CeedSymmetryType { CEED_SYMMETRY_UNKNOWN, CEED_SYMMETRY_NONE, CEED_SYMMETRY_SYMMETRIC, CEED_SYMMETRY_ANTISYMMETRIC };
+enum CeedContextFieldType { CEED_CONTEXT_FIELD_BOOL, CEED_CONTEXT_FIELD_BYTE, CEED_CONTEXT_FIELD_INT8, CEED_CONTEXT_FIELD_INT,
+                            CEED_CONTEXT_FIELD_INT32, CEED_CONTEXT_FIELD_INT64, CEED_CONTEXT_FIELD_SIZE, CEED_CONTEXT_FIELD_SCALAR,
+                            CEED_CONTEXT_FIELD_FLOAT, CEED_CONTEXT_FIELD_DOUBLE };
 
 #define CEED_RUNNING_JIT_PASS 1
 #define CEED_QFUNCTION(name) __device__ inline int name
 #define CEED_QFUNCTION_HELPER __device__ inline
+#define CEED_NO_MANGLE extern "C"
 #define CEED_QFUNCTION_ATTR
 #define CEED_QFUNCTION_HELPER_ATTR
 #define CEED_SCALAR_TYPE (sizeof(CeedScalar) == 4 ? CEED_SCALAR_FP32 : CEED_SCALAR_FP64)

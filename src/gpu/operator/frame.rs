@@ -211,9 +211,9 @@ impl<'a> Frame<'a> {
     fn define_function(&mut self) {
         let function = self.spec.function.device.as_ref().expect("checked at creation");
         let (ceed, text, name) = (include_str!("../kernels/ceed.cuh"), &function.text, &function.name);
-        let lanes = self.spec.function.vector_length;
+        let (lanes, bits) = (self.spec.function.vector_length, 8 * self.spec.function.scalar.size());
         self.source.epilogue = format!(
-            "#define CEED_Q_VLA {lanes}\n{ceed}\n{text}\nSF_END_DEVICE_CODE\n#line 1 \"the call of {name}\"\n\
+            "#define CEED_Q_VLA {lanes}\n#define CEED_SCALAR_IS_FP{bits}\n{ceed}\n{text}\nSF_END_DEVICE_CODE\n#line 1 \"the call of {name}\"\n\
              SF_INLINE void sumfact::sf_pointwise(void *sf_context, const CeedScalar *const *sf_in, CeedScalar *const *sf_out) {{\n  \
              ::{name}(sf_context, {lanes}, sf_in, sf_out);\n}}\n"
         );
