@@ -8,7 +8,7 @@ use bytemuck::Zeroable;
 use super::Entry;
 use super::product::Product;
 use crate::cpu::simd::{Isa, vectorized};
-use crate::scalar::{conjugate, plus_scaled};
+use crate::scalar::plus_scaled;
 
 /// The entries of a strided column that are made contiguous at a time.
 const STAGED: usize = 1024;
@@ -53,6 +53,11 @@ pub(super) unsafe fn multiply<S: Isa, T: Entry>(simd: S, product: Product<T>, ro
     )
 }
 
+#[inline(always)]
+fn entries<S: Isa, T: Entry>(vector: &T::Vector<S>) -> &[T] {
+    bytemuck::cast_slice(std::slice::from_ref(vector))
+}
+
 /// Runs the body with `$at` as the first entry of each vector of a line, its bytes, and a function that loads those.
 macro_rules! each_vector {
     ($simd:ident, $len:expr, |$at:ident, $bytes:pat, $load:ident| $body:expr) => {{
@@ -85,8 +90,7 @@ unsafe fn add_columns<S: Isa, T: Entry, const COUNT: usize>(
     // SAFETY: the columns of A and C are contiguous, and only their bytes are touched.
     unsafe {
         for (column, factor) in factors.iter_mut().enumerate() {
-            let value = *b.at(first + column, 0);
-            *factor = T::splat(simd, alpha * if b.is_conjugated { conjugate(value) } else { value });
+            *factor = T::splat(simd, alpha * b.conjugated(*b.at(first + column, 0)));
         }
         each_vector!(simd, m, |row, bytes, load| {
             let mut sum = if beta.is_zero() { Zeroable::zeroed() } else { load(c.start) };
@@ -111,20 +115,16 @@ unsafe fn add_short_columns<S: Isa, T: Entry>(
     first: usize,
 ) -> usize {
     let (mut sums, count) = ([T::Vector::<S>::zeroed(); CHAINS], (k - first) / CHAINS * CHAINS);
-    // SAFETY: the columns of A are contiguous, only their bytes are touched, and a vector is `m` entries or more.
+    // SAFETY: the columns of A are contiguous, and only their bytes are touched.
     unsafe {
         for group in 0..count / CHAINS {
             for (column, sum) in (first + group * CHAINS..).zip(&mut sums) {
-                let factor =
-                    T::splat(simd, if b.is_conjugated { conjugate(*b.at(column, 0)) } else { *b.at(column, 0) });
+                let factor = T::splat(simd, b.conjugated(*b.at(column, 0)));
                 *sum = T::fused(simd, factor, simd.load_first(a.at(0, column).cast(), m * size_of::<T>()), *sum);
             }
         }
         for row in 0..m {
-            let sum = { sums }
-                .iter()
-                .map(|sum| *(&raw const *sum).cast::<T>().add(row))
-                .fold(T::zero(), |sum, own| sum + own);
+            let sum = { sums }.iter().fold(T::zero(), |sum, own| sum + entries::<S, T>(own)[row]);
             *c.at(row, 0) = plus_scaled(alpha * sum, beta, || *c.at(row, 0));
         }
     }
@@ -160,7 +160,7 @@ unsafe fn dot_products<S: Isa, T: Entry, const ROWS: usize>(
     first: usize,
 ) {
     let mut sums = [T::Vector::<S>::zeroed(); ROWS];
-    // SAFETY: the rows of A and the column B are contiguous, only their bytes are touched, and a vector is whole entries.
+    // SAFETY: the rows of A and the column B are contiguous, and only their bytes are touched.
     unsafe {
         // The sum of conj(a) b is the conjugate of the sum of a conj(b), so A is always read as it is.
         each_vector!(simd, k, |term, _, load| {
@@ -171,9 +171,9 @@ unsafe fn dot_products<S: Isa, T: Entry, const ROWS: usize>(
             }
         });
         for (row, sum) in sums.into_iter().enumerate() {
-            let lanes = std::slice::from_raw_parts((&raw const sum).cast::<T>(), size_of_val(&sum) / size_of::<T>());
+            let lanes = entries::<S, T>(&sum);
             let (sum, target) = (lanes[1..].iter().fold(lanes[0], |sum, &lane| sum + lane), c.at(first + row, 0));
-            *target = plus_scaled(alpha * if a.is_conjugated { conjugate(sum) } else { sum }, beta, || *target);
+            *target = plus_scaled(alpha * a.conjugated(sum), beta, || *target);
         }
     }
 }

@@ -40,6 +40,14 @@ impl<T> View<T> {
     }
 }
 
+impl<T: Scalar> View<T> {
+    /// The value, conjugated if this view is.
+    #[inline(always)]
+    pub(super) fn conjugated(&self, value: T) -> T {
+        if self.is_conjugated { conjugate(value) } else { value }
+    }
+}
+
 /// As [`Products`], but a rank update is always of the lower triangle.
 #[derive(Clone, Copy)]
 pub(super) struct Product<T> {
