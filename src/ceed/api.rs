@@ -71,6 +71,8 @@ macro_rules! api {
             pub(super) active_vector: CeedVector,
             pub(super) restriction_set_node_layout: Option<unsafe extern "C" fn(CeedElemRestriction, *const [i32; 3]) -> c_int>,
             pub(super) operator_points: Option<unsafe extern "C" fn(CeedOperator, *mut CeedElemRestriction, *mut CeedVector) -> c_int>,
+            /// An operator's `CeedQFunctionAssemblyData`, which 0.12 keeps from backends.
+            operator_assembly_data: Option<unsafe extern "C" fn(CeedOperator, *mut Pointer) -> c_int>,
             /// The requests that are no place for a result.
             plain_requests: [Request; 2],
             /// The source roots and the defines, which 0.12 does not tell.
@@ -104,6 +106,7 @@ macro_rules! api {
                         active_vector: *library.symbol::<*const CeedVector>("CEED_VECTOR_ACTIVE")?,
                         restriction_set_node_layout: library.symbol("CeedElemRestrictionSetLLayout").ok(),
                         operator_points: library.symbol("CeedOperatorAtPointsGetPoints").ok(),
+                        operator_assembly_data: library.symbol("CeedOperatorGetQFunctionAssemblyData").ok(),
                         plain_requests: [request("CEED_REQUEST_IMMEDIATE")?, request("CEED_REQUEST_ORDERED")?],
                         lists: list("SourceRoots").zip(list("Defines")).map(Into::into),
                         include_folder: (library.file_of("CeedInit")?.ancestors().nth(2))
@@ -174,6 +177,9 @@ api! {
     operator_field_vector = "CeedOperatorFieldGetVector"(Pointer, *mut CeedVector);
     operator_field_basis = "CeedOperatorFieldGetBasis"(Pointer, *mut CeedBasis);
     operator_field_restriction = "CeedOperatorFieldGetElemRestriction"(Pointer, *mut CeedElemRestriction);
+    operator_linearisation = "CeedOperatorLinearAssembleQFunctionBuildOrUpdate"(CeedOperator, *mut CeedVector, *mut CeedElemRestriction, Request);
+    assembly_data_is_stale = "CeedQFunctionAssemblyDataIsUpdateNeeded"(Pointer, *mut bool);
+    assembly_data_set_stale = "CeedQFunctionAssemblyDataSetUpdateNeeded"(Pointer, bool);
     composite_count = "CeedOperatorCompositeGetNumSub" | "CeedCompositeOperatorGetNumSub"(CeedOperator, *mut i32);
     composite_parts = "CeedOperatorCompositeGetSubList" | "CeedCompositeOperatorGetSubList"(CeedOperator, *mut *const CeedOperator);
     operator_elements = "CeedOperatorGetNumElements"(CeedOperator, *mut i32);
@@ -269,6 +275,26 @@ impl Api {
         let number = query(0, |number| unsafe { (self.restriction_type)(restriction, number) })?;
         RestrictionType::from_repr(number - self.first_restriction_type)
             .ok_or_else(|| error!(Unsupported, "the restriction's type is {number}, which this plugin does not know"))
+    }
+
+    /// Whether the host has set `CeedOperatorSetQFunctionAssemblyReuse`.
+    pub(super) fn reuses_linearisation(&self, operator: CeedOperator) -> Result<bool> {
+        let Some(get) = self.operator_assembly_data else { return Ok(false) };
+        // SAFETY: the operator is alive, and owns the data.
+        unsafe {
+            let data = query(null_mut(), |data| get(operator, data))?;
+            let is_stale = || query(true, |is_stale| (self.assembly_data_is_stale)(data, is_stale));
+            // The flag has no getter. Without it, the data counts as stale however it is marked.
+            let was_stale = is_stale()?;
+            check((self.assembly_data_set_stale)(data, false))?;
+            let reuses = !is_stale()?;
+            check((self.assembly_data_set_stale)(data, was_stale)).map(|()| reuses)
+        }
+    }
+
+    /// The request for a call that returns when it is done.
+    pub(super) fn immediately(&self) -> Request {
+        self.plain_requests[0]
     }
 
     /// Marks a request as done: our work is ordered by the stream.

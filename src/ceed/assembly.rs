@@ -2,14 +2,19 @@
 
 use std::ffi::c_int;
 use std::ptr::null_mut;
+use std::sync::Arc;
 
 use super::api::{Callback, CeedElemRestriction, CeedOperator, CeedVector, Handle, Object, Request, api, check, query};
 use super::operand::with_operand;
-use super::operator::current;
+use super::operator::{current, parts, restricted};
 use super::restriction;
 use crate::error::{Result, checked_size, ensure, error};
 use crate::operator::Wanted;
-use crate::{Access, Memory, Ownership, Scalar};
+use crate::spec::MAX_POINT_VALUES;
+use crate::{Access, Memory, Operator, Ownership, Scalar};
+
+/// The most entries of a linearisation that is reused. With its inputs and outputs it then fits one function.
+const MAX_REUSED_ENTRIES: usize = (MAX_POINT_VALUES - 1) / 2;
 
 pub(super) fn callbacks<T: Scalar>() -> [Callback; 8] {
     [
@@ -22,6 +27,42 @@ pub(super) fn callbacks<T: Scalar>() -> [Callback; 8] {
         (c"LinearAssembleQFunction", create_linearisation::<T> as _),
         (c"LinearAssembleQFunctionUpdate", linearise::<T> as _),
     ]
+}
+
+/// The operator whose entries are wanted. Where the host reuses a linearisation, that stands for the function.
+///
+/// # Safety
+/// The handle is one of ours, and the result does not outlive it.
+unsafe fn assembled<T: Scalar>(handle: CeedOperator) -> Result<Operator> {
+    // SAFETY: the caller's promise. The operator keeps its linearisation alive.
+    unsafe {
+        let (api, native) = (api(), current::<T>(handle)?);
+        if let Some(parts) = parts(handle)? {
+            return Ok(Operator::composite(
+                &parts.iter().map(|&part| assembled::<T>(part)).collect::<Result<Vec<_>>>()?,
+            ));
+        }
+        // libCEED's own backends reuse nothing at points.
+        let reuses = native.points().is_none()
+            && api.reuses_linearisation(handle)?
+            && query(0, |count| (api.operator_elements)(handle, count))? > 0
+            && (1..=MAX_REUSED_ENTRIES).contains(&native.operator.linearisation_shape()?.iter().product());
+        if !reuses {
+            return Ok(native.operator.clone());
+        }
+        let (mut vector, mut layout) = (CeedVector::NULL, CeedElemRestriction::NULL);
+        check((api.operator_linearisation)(handle, &mut vector, &mut layout, api.immediately()))?;
+        let matrices = restricted(handle, layout, vector);
+        vector.release();
+        layout.release();
+        let (matrices, mut reused) = (matrices?, native.reused.lock());
+        let values = matrices.vector.clone().expect("the vector is one of ours");
+        reused.take_if(|(known, _)| !Arc::ptr_eq(known, &values));
+        Ok(match &*reused {
+            Some((_, operator)) => operator.clone(),
+            None => reused.insert((values, native.operator.with_linearisation(matrices)?)).1.clone(),
+        })
+    }
 }
 
 unsafe extern "C" fn diagonal<T: Scalar, const BLOCKS: bool, const ADD: bool>(
@@ -37,7 +78,7 @@ unsafe extern "C" fn diagonal<T: Scalar, const BLOCKS: bool, const ADD: bool>(
     };
     // SAFETY: see the module.
     handle.respond(name, || unsafe {
-        let (operator, wanted) = (&current::<T>(handle)?.operator, Wanted { blocks: BLOCKS, as_libceed: true });
+        let (operator, wanted) = (assembled::<T>(handle)?, Wanted { blocks: BLOCKS, as_libceed: true });
         api().complete(request);
         let access = Access::of_output(ADD);
         with_operand::<T>(handle.ceed(), output, access, |output| operator.assemble_diagonal(wanted, output, ADD))
@@ -69,7 +110,7 @@ unsafe extern "C" fn sparsity<T: Scalar>(
 unsafe extern "C" fn values<T: Scalar>(handle: CeedOperator, values: CeedVector) -> c_int {
     // SAFETY: see the module.
     handle.respond(c"CeedOperatorLinearAssemble", || unsafe {
-        let operator = &current::<T>(handle)?.operator;
+        let operator = assembled::<T>(handle)?;
         with_operand::<T>(handle.ceed(), values, Access::Write, |values| operator.assemble(values))
     })
 }

@@ -14,7 +14,7 @@ use super::api::{
 use super::operand::{announce_write, exists, native, with_operand, with_optional_operand};
 use super::{assembly, basis, function, restriction};
 use crate::error::{ErrorKind, Result, ensure, error};
-use crate::{Access, FieldMode, Function, Operand, Operator, Scalar};
+use crate::{Access, FieldMode, Function, Operand, Operator, Scalar, Vector};
 
 pub(super) const SINGLE: u8 = 0;
 pub(super) const AT_POINTS: u8 = 1;
@@ -26,6 +26,8 @@ pub(super) struct Native {
     /// How many operators it sums.
     terms: usize,
     origin: Origin,
+    /// The operator on the linearisation that libCEED keeps, after that one's vector.
+    pub(super) reused: Mutex<Option<(Arc<Vector>, Operator)>>,
 }
 
 /// What an operator is made from. libCEED lets a host change that even after the first use.
@@ -91,7 +93,11 @@ fn own<H: Object>(operator: CeedOperator, part: H) -> Result<H> {
 
 /// # Safety
 /// The handles are alive. The vector may be the sentinel for an active field.
-unsafe fn restricted(handle: CeedOperator, restriction: CeedElemRestriction, vector: CeedVector) -> Result<Operand> {
+pub(super) unsafe fn restricted(
+    handle: CeedOperator,
+    restriction: CeedElemRestriction,
+    vector: CeedVector,
+) -> Result<Operand> {
     // SAFETY: the caller's promise, and the objects of a `Ceed` of ours have our data.
     unsafe {
         let mut operand = Operand::active(&restriction::native(own(handle, restriction)?)?);
@@ -134,15 +140,28 @@ unsafe fn operand(
     }
 }
 
+/// The parts of a composite.
+///
+/// # Safety
+/// The handle is one of ours, and outlives the result.
+pub(super) unsafe fn parts<'a>(handle: CeedOperator) -> Result<Option<&'a [CeedOperator]>> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if handle.data::<Adapted>().kind != COMPOSITE {
+            return Ok(None);
+        }
+        let count = query(0, |count| (api().composite_count)(handle, count))?;
+        Ok(Some(items(query(null(), |list| (api().composite_parts)(handle, list))?, count)))
+    }
+}
+
 /// # Safety
 /// The handle is one of ours, of that kind.
 unsafe fn find_origin<T: Scalar>(origin: &mut Origin, handle: CeedOperator, kind: u8) -> Result<()> {
     let (api, mut counts, mut lists) = (api(), [0; 2], [null(); 2]);
     // SAFETY: the caller's promise. An operator keeps its objects alive.
     unsafe {
-        if kind == COMPOSITE {
-            let count = query(0, |count| (api.composite_count)(handle, count))?;
-            let parts = items(query(null(), |list| (api.composite_parts)(handle, list))?, count);
+        if let Some(parts) = parts(handle)? {
             origin.parts = parts.iter().map(|&part| current::<T>(own(handle, part)?)).collect::<Result<_>>()?;
             return Ok(());
         }
@@ -180,7 +199,7 @@ unsafe fn translate(handle: CeedOperator, function: &Function, origin: Origin) -
             builder = builder.at_points(&restriction.data::<restriction::Adapted>().points()?, operand.clone());
         }
     }
-    Ok(Native { operator: builder.build()?, passive_outputs, terms: 1, origin })
+    Ok(Native { operator: builder.build()?, passive_outputs, terms: 1, origin, reused: Mutex::default() })
 }
 
 fn sum(origin: Origin) -> Native {
@@ -189,6 +208,7 @@ fn sum(origin: Origin) -> Native {
         passive_outputs: origin.parts.iter().flat_map(|part| part.passive_outputs.clone()).collect(),
         terms: origin.parts.iter().map(|part| part.terms).sum(),
         origin,
+        reused: Mutex::default(),
     }
 }
 

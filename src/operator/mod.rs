@@ -15,6 +15,7 @@ mod private_sum;
 mod probing;
 mod recent;
 mod standalone;
+mod stored;
 mod subset;
 mod sweep;
 mod unfused;
@@ -128,6 +129,11 @@ impl Operator {
     /// The restriction is that of a field with no basis, with a component for each entry of the matrix.
     pub fn linearise(&self, restriction: &Restriction, output: &Vector) -> Result<()> {
         linearised::linearise(&*self.only_part()?, restriction, output)
+    }
+
+    /// The same operator, with its function replaced by what [`Operator::linearise`] wrote for the passive operand.
+    pub(crate) fn with_linearisation(&self, matrices: Operand) -> Result<Self> {
+        stored::operator(&*self.only_part()?, matrices)
     }
 
     /// As [`Operator::apply_add`], with each part reading all of its inputs before it adds to any output.

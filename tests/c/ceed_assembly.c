@@ -24,19 +24,11 @@ static CeedVector blocks(const Problem *problem) {
   return result;
 }
 
-// The matrix times x, from its entries. The reference applies the operator instead.
+// The reference applies the operator instead.
 static CeedVector product(const Problem *problem) {
-  CeedVector result = poisoned(problem->owner, 2 * NODES);
-  if (problem->owner == reference) return OK(CeedOperatorApply(problem->sum, problem->x, result, NOW)), result;
-  CeedSize entries;
-  CeedInt *rows, *columns;
-  OK(CeedOperatorLinearAssembleSymbolic(problem->sum, &entries, &rows, &columns));
-  CeedVector values = poisoned(ceed, entries);
-  CeedScalar sums[2 * NODES] = {0};
-  OK(CeedOperatorLinearAssemble(problem->sum, values));
-  for (CeedSize i = 0; i < entries; i++) sums[rows[i]] += entry(values, i) * entry(problem->x, columns[i]);
-  OK(CeedVectorSetArray(result, CEED_MEM_HOST, CEED_COPY_VALUES, sums)), OK(CeedVectorDestroy(&values));
-  free(rows), free(columns);
+  if (problem->owner != reference) return assembled_product(problem);
+  CeedVector result = poisoned(reference, 2 * NODES);
+  OK(CeedOperatorApply(problem->sum, problem->x, result, NOW));
   return result;
 }
 

@@ -100,6 +100,21 @@ static Problem problem_on(Ceed owner, Kind kind, int has_passive_output) {
   return problem;
 }
 
+// The matrix of the sum times x, from its entries.
+static CeedVector assembled_product(const Problem *problem) {
+  CeedVector result = poisoned(problem->owner, 2 * NODES);
+  CeedSize entries;
+  CeedInt *rows, *columns;
+  OK(CeedOperatorLinearAssembleSymbolic(problem->sum, &entries, &rows, &columns));
+  CeedVector values = poisoned(ceed, entries);
+  CeedScalar sums[2 * NODES] = {0};
+  OK(CeedOperatorLinearAssemble(problem->sum, values));
+  for (CeedSize i = 0; i < entries; i++) sums[rows[i]] += entry(values, i) * entry(problem->x, columns[i]);
+  OK(CeedVectorSetArray(result, CEED_MEM_HOST, CEED_COPY_VALUES, sums)), OK(CeedVectorDestroy(&values));
+  free(rows), free(columns);
+  return result;
+}
+
 static void destroy(Problem *problem) {
   OK(CeedOperatorDestroy(&problem->op)), OK(CeedOperatorDestroy(&problem->sum));
   OK(CeedElemRestrictionDestroy(&problem->nodes)), OK(CeedQFunctionContextDestroy(&problem->context));
