@@ -6,6 +6,8 @@
 
 // A budget of registers for each thread. The compiler keeps within it, and spends what is left on loads in flight.
 #define SF_BOUNDS_WITH_REGISTERS(threads, registers) __launch_bounds__(threads, 65536 / registers >= threads ? 65536 / registers / threads : 1)
+// With no bounds, the compiler takes all the registers that there are before it spills much.
+#define SF_BOUNDS_OF_A_SMALL_BLOCK(threads)
 
 #define SF_HAS_MATRIX_UNIT (__CUDA_ARCH__ >= 800)
 

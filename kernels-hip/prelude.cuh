@@ -6,6 +6,7 @@
 
 // AMD's compiler chooses the registers.
 #define SF_BOUNDS_WITH_REGISTERS(threads, registers) __launch_bounds__(threads)
+#define SF_BOUNDS_OF_A_SMALL_BLOCK(threads) __launch_bounds__(threads)
 
 // Products of tiles are made of shuffles and ordinary arithmetic.
 #define SF_HAS_MATRIX_UNIT false

@@ -8,6 +8,9 @@ use smallvec::SmallVec;
 
 use crate::scalar::ScalarType;
 
+/// The most threads of a block that fits whatever their registers.
+const SMALL_BLOCK: usize = 256;
+
 /// A kernel's parameters. [`arguments!`] derives the signature and the launch's values from one list.
 pub(super) trait Arguments {
     const SIGNATURE: &'static [&'static str];
@@ -55,7 +58,7 @@ pub(super) struct Source<A> {
     pub(super) registers: Option<usize>,
     /// The room left in constant memory for matrices. The others become literals, which take two instructions in `f64`.
     pub(super) constant_bytes: usize,
-    /// Follows the kernel, outside our namespace.
+    /// The user's code. It follows the kernel, outside our namespace.
     pub(super) epilogue: String,
     real: ScalarType,
     constants: String,
@@ -151,9 +154,14 @@ impl<A> Source<A> {
     pub(super) fn text(&self, prelude: &str) -> String {
         let Self { constants, templates, body, epilogue, registers, .. } = self;
         let (common, parameters) = (include_str!("kernels/common.cuh"), self.parameters.join(", "));
-        let bounds = registers.map_or("__launch_bounds__(THREADS)".to_owned(), |count| {
-            format!("SF_BOUNDS_WITH_REGISTERS(THREADS, {count})")
-        });
+        // Told the threads alone, NVIDIA's assembler cuts a kernel that needs far over 255 registers down to 32. In
+        // CUDA 13.0 and 13.5 its spills then overwrite operands of the matrix instruction. A user's function can need any number.
+        let bounds = match registers {
+            Some(count) => format!("SF_BOUNDS_WITH_REGISTERS(THREADS, {count})"),
+            None if epilogue.is_empty() => "__launch_bounds__(THREADS)".to_owned(),
+            None if self.threads <= SMALL_BLOCK => "SF_BOUNDS_OF_A_SMALL_BLOCK(THREADS)".to_owned(),
+            None => "SF_BOUNDS_WITH_REGISTERS(THREADS, 255)".to_owned(),
+        };
         format!(
             "{prelude}\nextern __shared__ double shared_memory[];\nnamespace sumfact {{\n{constants}\n{common}\n{templates}\n\
              extern \"C\" __global__ void {bounds} SF_ENTRY({parameters}, size_type first_block) {{\n  \

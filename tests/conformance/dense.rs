@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use rand::RngExt;
+use rayon::prelude::*;
 use sumfact::ErrorKind::*;
 use sumfact::Family::{H1, Hcurl, Hdiv};
 use sumfact::FieldMode::{Curl, Div, Grad, Interp};
@@ -14,6 +16,7 @@ use sumfact::{
 use crate::Subject;
 use crate::basis::check;
 use crate::data::{download, poisoned, refused, upload};
+use crate::fuzz::each_seed;
 use crate::operator::{check_fused, helmholtz};
 use crate::problem::Oriented::{Signs, Tridiagonal};
 use crate::problem::{Case, Field, Nodes};
@@ -22,6 +25,8 @@ crate::suite!(&Subject:
     every_family_alone,
     every_family_in_an_operator,
     large_elements,
+    more_values_than_registers,
+    random_sizes,
     tensor_and_dense_bases_in_one_operator,
     oriented_tensor_fields,
     unfused_and_deterministic,
@@ -81,6 +86,31 @@ fn large_elements(subject: &Subject) {
         Case::new(1, 5, 3, &[Field::active(Interp, 1, 2000).dense(H1)], &[Field::active(Interp, 1, 9).dense(H1)]),
     ];
     cases.iter().for_each(|case| _ = check_fused(&subject.context, case));
+}
+
+/// NVIDIA's assembler gives these wrong code if it is left to choose few registers.
+fn more_values_than_registers(subject: &Subject) {
+    for (components, nodes) in [(9, 20), (16, 10), (12, 35)].into_iter().take(subject.scaled(3, 1)) {
+        let unknown = Field::active(Grad, components, nodes).dense(H1);
+        check_fused(&subject.context, &Case::new(3, 3, 17, &[unknown, Field::data(6)], &[unknown]));
+    }
+}
+
+/// Mostly for a vendor's compiler, whose faults show in few shapes.
+fn random_sizes(subject: &Subject) {
+    let mut cases = Vec::new();
+    each_seed(subject.scaled(32, 1) as u64, |rng| {
+        let dim = rng.random_range(1..=3usize);
+        let (family, mode) = [(H1, Interp), (H1, Grad), (Hdiv, Interp), (Hcurl, Curl)]
+            [rng.random_range(0..if dim == 1 { 2 } else { 4 })];
+        let [components, nodes, q, elements] =
+            [48 / dim, 60, [70, 8, 4][dim - 1], 40].map(|most| rng.random_range(1..=subject.scaled(most, most.min(5))));
+        let unknown = Field::active(mode, components, nodes).dense(family);
+        let case = Case::new(dim, q, elements, &[unknown, Field::data(rng.random_range(1..=12))], &[unknown]);
+        cases.push(Case { scalar: if rng.random_bool(0.2) { F32 } else { F64 }, ..case });
+    });
+    let context = &subject.context;
+    cases.par_iter().for_each(|case| _ = check_fused(context, case));
 }
 
 /// Report 1882 in libCEED's tracker.

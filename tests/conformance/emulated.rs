@@ -15,6 +15,7 @@ use crate::host::Host;
 const PRELUDE: &str = "#define SF_BEGIN_DEVICE_CODE
 #define SF_END_DEVICE_CODE
 #define SF_BOUNDS_WITH_REGISTERS(threads, registers)
+#define SF_BOUNDS_OF_A_SMALL_BLOCK(threads)
 namespace sumfact { template <class T> T reciprocal_of(T x) { return 1 / x; } }
 template <class T> T load_constant(const T *source) { return *source; }
 template <class T> T load_once(const T *source) { return *source; }
@@ -198,7 +199,13 @@ impl Host for Emulated {
     }
 }
 
-/// Compiles for the emulator, and fails if the kernel is in the sample and NVRTC refuses it.
+/// A kernel's number in a cubin's `.nv.info`. An entry has its format, attribute and size, a symbol, and the value.
+fn attribute_of(image: &[u8], attribute: u8) -> u32 {
+    let entry = image.array_windows::<12>().find(|entry| entry.starts_with(&[4, attribute, 8, 0])).unwrap();
+    u32::from_le_bytes(*entry.last_chunk().unwrap())
+}
+
+/// Compiles for the emulator, and fails if the kernel is in the sample and NVRTC refuses it, or starves it of registers.
 pub struct Checking;
 
 impl Checking {
@@ -213,6 +220,8 @@ impl Checking {
             let nvrtc = Nvrtc::new(architecture, 13)?;
             let image = nvrtc.compile(&format!("{}{portable}", nvrtc.prelude()))?;
             assert!(image.starts_with(b"\x7fELF"), "NVRTC gave no machine code for {architecture}");
+            let [registers, stack] = [0x2f, 0x11].map(|attribute| attribute_of(&image, attribute));
+            assert!(registers > 32 || stack < 1024, "{entry} spills {stack} bytes from {registers} registers");
         }
         code
     }
