@@ -31,9 +31,9 @@ pub(super) const SCATTER_ADD: u8 = 2;
 /// # Safety
 /// See [`StageFn`].
 pub(super) unsafe fn stage<S: Isa, T: Real, const MOVE: u8>(staging: &Staging<T>) {
-    let &Staging { array, strides, elements, entries, components, packs, room, .. } = staging;
+    let own @ Staging { array, strides, elements, entries, components, packs, room, .. } = *staging;
     // SAFETY: `StageFn` requires the instruction set.
-    let (simd, lanes) = (unsafe { S::assume() }, Pack::<S, T>::LANES);
+    let simd = unsafe { S::assume() };
     // Each way is a function of its own, whose set-up the others do not pay for.
     macro_rules! each_pack {
         ($move:ident) => {
@@ -41,20 +41,30 @@ pub(super) unsafe fn stage<S: Isa, T: Real, const MOVE: u8>(staging: &Staging<T>
                 simd,
                 #[inline(always)]
                 move || {
+                    let lanes = Pack::<S, T>::LANES;
                     for component in 0..components {
-                        for first in (0..elements.div_ceil(lanes)).map(|pack| pack * lanes) {
-                            let array = array.wrapping_add(component * strides.component + first * strides.element);
-                            let packs = packs.wrapping_add(component * room + first * entries);
-                            let pack = Staging { array, elements: lanes.min(elements - first), packs, ..*staging };
-                            // SAFETY: this pack's part of the array and of the packs exists.
-                            unsafe { $move::<S, T, MOVE>(simd, pack) };
+                        let pack = |first: usize, elements: usize| Staging {
+                            array: array.wrapping_add(component * strides.component + first * strides.element),
+                            packs: packs.wrapping_add(component * room + first * entries),
+                            elements,
+                            ..own
+                        };
+                        // SAFETY: each pack's part of the array and of the packs exists.
+                        unsafe {
+                            // Full packs have code of their own, which need not look for spare lanes.
+                            for index in 0..elements / lanes {
+                                $move::<S, T, MOVE>(simd, pack(index * lanes, lanes));
+                            }
+                            if let rest @ 1.. = elements % lanes {
+                                $move::<S, T, MOVE>(simd, pack(elements - rest, rest));
+                            }
                         }
                     }
                 },
             )
         };
     }
-    if lanes > 1 && strides.entry == 1 && strides.element != 1 {
+    if Pack::<S, T>::LANES > 1 && strides.entry == 1 && strides.element != 1 {
         each_pack!(move_by_blocks)
     } else {
         each_pack!(move_pack)

@@ -88,6 +88,30 @@ impl<T: Real> Indexed<'_, T> {
         }
     }
 
+    /// As [`Indexed::by_lanes`] for full packs of whole elements that small, whose loops would cost more than their moves.
+    #[inline(always)]
+    fn by_small_elements<const SIZE: usize>(
+        &self,
+        offsets: &[u32],
+        lanes: usize,
+        mut visit: impl FnMut(*mut T, *mut T, usize),
+    ) {
+        let (Self { restriction, elements, .. }, component) = (self, self.components.start);
+        let (components, array) =
+            (restriction.shape().components, self.array.wrapping_add(component * restriction.strides().component));
+        let (mut upcoming, rows) = (self.upcoming.clone(), &offsets.as_chunks::<SIZE>().0[elements.clone()]);
+        for (pack, rows) in rows.chunks_exact(lanes).enumerate() {
+            let (first, packs) = (elements.start + pack * lanes, self.packs.wrapping_add(pack * lanes * SIZE));
+            (0..SIZE).for_each(|entry| self.fetch_ahead(offsets, lanes, [first, entry], &mut upcoming));
+            for (lane, row) in rows.iter().enumerate() {
+                for (entry, &offset) in row.iter().enumerate() {
+                    let term = ((first + lane) * SIZE + entry) * components + component;
+                    visit(array.wrapping_add(offset as usize), packs.wrapping_add(entry * lanes + lane), term);
+                }
+            }
+        }
+    }
+
     #[inline(always)]
     fn each_entry(&self, lanes: usize, mut visit: impl FnMut(Entry<T>)) {
         let Self { restriction, ref components, ref entries, packs: mut pack, .. } = *self;
@@ -147,8 +171,16 @@ impl<T: Real> Indexed<'_, T> {
                 )
             };
         }
+        let is_whole = self.entries == (0..shape.size) && self.elements.len().is_multiple_of(lanes);
         match (end - start, self.restriction.node_offsets()) {
-            (1, Some(offsets)) => self.by_lanes(offsets, lanes, has_spares, visit),
+            (1, Some(offsets)) => match shape.size {
+                // Linear triangles, tetrahedra and quadrilaterals, prisms, and hexahedra.
+                3 if is_whole => self.by_small_elements::<3>(offsets, lanes, visit),
+                4 if is_whole => self.by_small_elements::<4>(offsets, lanes, visit),
+                6 if is_whole => self.by_small_elements::<6>(offsets, lanes, visit),
+                8 if is_whole => self.by_small_elements::<8>(offsets, lanes, visit),
+                _ => self.by_lanes(offsets, lanes, has_spares, visit),
+            },
             (2, _) => with_components!(2),
             (3, _) => with_components!(3),
             (count, _) => with_components!(count),

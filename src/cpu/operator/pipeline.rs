@@ -21,6 +21,8 @@ const CHUNK_BYTES: usize = 32 << 10;
 const WHOLE_BYTES: usize = 256 << 10;
 /// An operator with fewer [`point_bytes`] has its data near enough that prefetching only costs time.
 const FAR_BYTES: usize = 12 << 20;
+/// The most nodes of a linear element.
+const SMALL_ELEMENT: usize = 8;
 /// The times to move one pack by offsets and by strides, and for the function to take one, where a contraction's
 /// load or store takes 1.
 const INDEXED_TIME: usize = 8;
@@ -242,6 +244,12 @@ impl<T> Draft<'_, T> {
 }
 
 impl<T: Real> Draft<'_, T> {
+    /// A mesh of small elements has far fewer nodes than points, so its vectors may be near although its data is not.
+    fn prefetches_nodes(&self, port: usize) -> bool {
+        let shape = self.spec.port(port).restriction.shape();
+        self.pipeline.prefetches && (shape.size > SMALL_ELEMENT || shape.len * size_of::<T>() > FAR_BYTES / 2)
+    }
+
     fn transfer(&self, part: Part<T>) -> Vec<(Action<T>, usize)> {
         let (&Part { port, packs, room, .. }, each) = (&part, self.packs * part.entries.len());
         let orient =
@@ -267,8 +275,14 @@ impl<T: Real> Draft<'_, T> {
             let nodes = |component: usize| packs.wrapping_add((component - components.start) * room);
             let contractions =
                 components.clone().flat_map(|own| self.basis_actions(way, port, own, nodes(own))).collect();
-            let part =
-                Part { port, components, entries: 0..shape.size, packs, room, ahead: pipeline.prefetches.into() };
+            let part = Part {
+                port,
+                components,
+                entries: 0..shape.size,
+                packs,
+                room,
+                ahead: self.prefetches_nodes(port).into(),
+            };
             let mut stages = [self.transfer(part), contractions];
             stages.rotate_left(usize::from(port >= spec.inputs.len()));
             self.actions.extend(stages.into_iter().flatten());
@@ -338,7 +352,9 @@ impl<T: Real> Draft<'_, T> {
         for first in (0..runs).step_by(step) {
             let (components, entries) = (first..first + step, chunk * points..chunk * points + len);
             let is_indexed = own.restriction.node_offsets().is_some();
-            let ahead = if is_indexed { 1 } else { ahead } * usize::from(self.pipeline.prefetches);
+            // Rows that are shorter than a cache line would ask for each line several times.
+            let asks_again = self.pipeline.prefetches && len * size_of::<T>() >= CACHE_LINE;
+            let ahead = if is_indexed { self.prefetches_nodes(port).into() } else { ahead * usize::from(asks_again) };
             let part = Part { port, components, entries, packs: self.row(stack[0].0, first), room, ahead };
             self.actions.extend(self.transfer(part));
         }
