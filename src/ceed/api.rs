@@ -178,6 +178,8 @@ api! {
     operator_field_basis = "CeedOperatorFieldGetBasis"(Pointer, *mut CeedBasis);
     operator_field_restriction = "CeedOperatorFieldGetElemRestriction"(Pointer, *mut CeedElemRestriction);
     operator_linearisation = "CeedOperatorLinearAssembleQFunctionBuildOrUpdate"(CeedOperator, *mut CeedVector, *mut CeedElemRestriction, Request);
+    assembly_data_is_set_up = "CeedQFunctionAssemblyDataIsSetup"(Pointer, *mut bool);
+    assembly_data_objects = "CeedQFunctionAssemblyDataGetObjects"(Pointer, *mut CeedVector, *mut CeedElemRestriction);
     assembly_data_is_stale = "CeedQFunctionAssemblyDataIsUpdateNeeded"(Pointer, *mut bool);
     assembly_data_set_stale = "CeedQFunctionAssemblyDataSetUpdateNeeded"(Pointer, bool);
     composite_count = "CeedOperatorCompositeGetNumSub" | "CeedCompositeOperatorGetNumSub"(CeedOperator, *mut i32);
@@ -277,9 +279,9 @@ impl Api {
             .ok_or_else(|| error!(Unsupported, "the restriction's type is {number}, which this plugin does not know"))
     }
 
-    /// Whether the host has set `CeedOperatorSetQFunctionAssemblyReuse`.
-    pub(super) fn reuses_linearisation(&self, operator: CeedOperator) -> Result<bool> {
-        let Some(get) = self.operator_assembly_data else { return Ok(false) };
+    /// The operator's assembly data, if the host has set `CeedOperatorSetQFunctionAssemblyReuse`.
+    pub(super) fn reused_assembly_data(&self, operator: CeedOperator) -> Result<Option<Pointer>> {
+        let Some(get) = self.operator_assembly_data else { return Ok(None) };
         // SAFETY: the operator is alive, and owns the data.
         unsafe {
             let data = query(null_mut(), |data| get(operator, data))?;
@@ -288,7 +290,7 @@ impl Api {
             let was_stale = is_stale()?;
             check((self.assembly_data_set_stale)(data, false))?;
             let reuses = !is_stale()?;
-            check((self.assembly_data_set_stale)(data, was_stale)).map(|()| reuses)
+            check((self.assembly_data_set_stale)(data, was_stale)).map(|()| reuses.then_some(data))
         }
     }
 

@@ -29,6 +29,35 @@ pub(super) fn callbacks<T: Scalar>() -> [Callback; 8] {
     ]
 }
 
+/// Whether the host asks for reuse, and the linearisation that libCEED keeps suits the operator.
+///
+/// # Safety
+/// The handle is one of ours, and no composite.
+unsafe fn can_reuse(handle: CeedOperator, operator: &Operator) -> Result<bool> {
+    let api = api();
+    let Some(data) = api.reused_assembly_data(handle)? else { return Ok(false) };
+    // SAFETY: the caller's promise. The operator keeps the data alive, and that its objects.
+    unsafe {
+        let entries: usize = operator.linearisation_shape()?.iter().product();
+        if !(1..=MAX_REUSED_ENTRIES).contains(&entries)
+            || query(0, |count| (api.operator_elements)(handle, count))? == 0
+        {
+            return Ok(false);
+        }
+        if !query(false, |is_set_up| (api.assembly_data_is_set_up)(data, is_set_up))? {
+            return Ok(true);
+        }
+        // Its layout stays when a field is reset, and a coarse level has that of the fine one.
+        let (mut vector, mut layout) = (CeedVector::NULL, CeedElemRestriction::NULL);
+        check((api.assembly_data_objects)(data, &mut vector, &mut layout))?;
+        vector.release();
+        layout.release();
+        let kept = restriction::native(layout)?.spec().shape();
+        let points = query(0, |count| (api.operator_quadrature_points)(handle, count))?;
+        Ok((kept.components, kept.size) == (entries, points as usize))
+    }
+}
+
 /// The operator whose entries are wanted. Where the host reuses a linearisation, that stands for the function.
 ///
 /// # Safety
@@ -43,11 +72,7 @@ unsafe fn assembled<T: Scalar>(handle: CeedOperator) -> Result<Operator> {
             ));
         }
         // libCEED's own backends reuse nothing at points.
-        let reuses = native.points().is_none()
-            && api.reuses_linearisation(handle)?
-            && query(0, |count| (api.operator_elements)(handle, count))? > 0
-            && (1..=MAX_REUSED_ENTRIES).contains(&native.operator.linearisation_shape()?.iter().product());
-        if !reuses {
+        if native.points().is_some() || !can_reuse(handle, &native.operator)? {
             return Ok(native.operator.clone());
         }
         let (mut vector, mut layout) = (CeedVector::NULL, CeedElemRestriction::NULL);

@@ -41,6 +41,39 @@ static void change_data(const Problem all[3]) {
   for (int i = 0; i < 3; i++) OK(CeedVectorScale(all[i].data, -1.5));
 }
 
+// libCEED gives a coarse level the fine one's linearisation, even if their points differ.
+static void a_coarse_level_with_other_points(void) {
+  CeedVector diagonals[2];
+  for (int i = 0; i < 2; i++) {
+    const Ceed owner = i ? reference : ceed;
+    CeedElemRestriction nodes[2];
+    CeedBasis bases[2];
+    CeedQFunction identity;
+    CeedOperator fine, coarse;
+    for (int level = 0; level < 2; level++) {
+      nodes[level] = nodes_of(owner, TENSOR, P - level);
+      OK(CeedBasisCreateTensorH1Lagrange(owner, 2, 2, P - level, Q - level, CEED_GAUSS, &bases[level]));
+    }
+    OK(CeedQFunctionCreateIdentity(owner, 2, CEED_EVAL_INTERP, CEED_EVAL_INTERP, &identity));
+    OK(CeedOperatorCreate(owner, identity, NULL, NULL, &fine));
+    // The reference makes the coarse operator directly.
+    OK(CeedOperatorSetField(fine, "input", nodes[i], bases[i], CEED_VECTOR_ACTIVE));
+    OK(CeedOperatorSetField(fine, "output", nodes[i], bases[i], CEED_VECTOR_ACTIVE));
+    OK(CeedElemRestrictionCreateVector(nodes[1], &diagonals[i], NULL)), OK(CeedVectorSetValue(diagonals[i], NAN));
+    if (owner == ceed) {
+      CeedVector unused = poisoned(ceed, 2 * NODES);
+      OK(CeedOperatorSetQFunctionAssemblyReuse(fine, true)), OK(CeedOperatorLinearAssembleDiagonal(fine, unused, NOW));
+      OK(CeedOperatorMultigridLevelCreate(fine, NULL, nodes[1], bases[1], &coarse, NULL, NULL));
+      OK(CeedOperatorReferenceCopy(coarse, &fine)), OK(CeedOperatorDestroy(&coarse)), OK(CeedVectorDestroy(&unused));
+    }
+    OK(CeedOperatorLinearAssembleDiagonal(fine, diagonals[i], NOW));
+    OK(CeedOperatorDestroy(&fine)), OK(CeedQFunctionDestroy(&identity));
+    for (int level = 0; level < 2; level++) OK(CeedElemRestrictionDestroy(&nodes[level])), OK(CeedBasisDestroy(&bases[level]));
+  }
+  compare(diagonals[0], diagonals[1]);
+  OK(CeedVectorDestroy(&diagonals[0])), OK(CeedVectorDestroy(&diagonals[1]));
+}
+
 int main(int argc, char **argv) {
   register_and_open(argc, argv);
   const Kind kinds[] = {TENSOR, HCURL};
@@ -65,5 +98,6 @@ int main(int argc, char **argv) {
     for (int round = 0; round < 2; round++) change_data(all), compare_diagonals(all);
     for (int i = 0; i < 3; i++) destroy(&all[i]);
   }
+  a_coarse_level_with_other_points();
   return CeedDestroy(&ceed) || CeedDestroy(&reference);
 }
