@@ -126,14 +126,19 @@ fn graphs_replay_on_new_values(subject: &Subject) {
 fn graphs_replay_operators(subject: &Subject) {
     let (stream, u) = (use_new_stream(subject), Field::active(FieldMode::Interp, 1, 2));
     let problem = Case::new(2, 2, 3000, &[u, Field::data(1)], &[u]).on(&subject.context);
-    let operator = problem.builder.clone().build().unwrap();
+    let part = problem.builder.clone().build().unwrap();
     let [x, y] = [0, 1].map(|seed| upload(&subject.context, F64, &random(seed, problem.len)));
-    operator.apply(&x, &y).unwrap();
-    let replay = subject.host().capture(stream, &mut || operator.apply(&x, &y).unwrap());
-    for values in [2, 3].map(|seed| random(seed, problem.len)) {
-        x.copy_from_slice(&values).unwrap();
-        replay();
-        problem.assert_close(&y, &problem.result(&values), "a replay");
+    // Outside a capture, three parts are a graph of their own.
+    for parts in [1, 3] {
+        let operator = sumfact::Operator::composite(vec![&part; parts]);
+        (0..parts).for_each(|_| operator.apply(&x, &y).unwrap());
+        let replay = subject.host().capture(stream, &mut || operator.apply(&x, &y).unwrap());
+        for values in [2, 3].map(|seed| random(seed, problem.len)) {
+            x.copy_from_slice(&values).unwrap();
+            replay();
+            let expected: Vec<f64> = problem.result(&values).iter().map(|value| parts as f64 * value).collect();
+            problem.assert_close(&y, &expected, "a replay");
+        }
     }
 }
 

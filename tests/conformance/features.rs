@@ -166,7 +166,8 @@ fn operators(job: &Job) {
     let ((function, builder), x) = (job.scaling(job.at_each_point(3, 4)), job.random(F64, 7));
     let [fused, unfused] = [builder.clone(), builder.unfused()].map(|own| job.step(|| own.clone().build()));
     let (sum, subset) = (Operator::composite([&fused, &unfused]), job.step(|| fused.subset(&[0, 2])));
-    [fused, sum, subset].iter().for_each(|operator| job.output(F64, 7, |y| operator.apply(&x, y)));
+    let many = Operator::composite([&fused; 3]);
+    [fused, sum, subset, many.clone(), many].iter().for_each(|operator| job.output(F64, 7, |y| operator.apply(&x, y)));
     job.output(F64, 7, |y| function.apply(7, &[&x, &x], &[y]));
 }
 

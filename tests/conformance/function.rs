@@ -25,6 +25,7 @@ crate::suite!(&Subject:
     includes_that_depend_on_the_preprocessor,
     outputs_start_at_zero,
     the_context_is_read_and_written,
+    parts_write_one_context_in_order,
     the_vector_length_is_honoured,
     failures_say_where,
 );
@@ -321,6 +322,28 @@ fn the_context_is_read_and_written(subject: &Subject) {
         );
         let count = if subject.context.memory() == Memory::Host { (sizes[0] * sizes[1]) as f64 } else { 0.0 };
         assert_eq!(context.to_vec::<f64>().unwrap(), [factor, factor, count]);
+    }
+}
+
+fn parts_write_one_context_in_order(subject: &Subject) {
+    let pointer = c_function!(|context, u, _w, v| {
+        let factor = &mut *context.cast::<f64>();
+        (v[0], *factor) = (*factor * u[0], *factor + 1.0);
+        0
+    });
+    let source = "HEAD { double *c = (double *)ctx; out[0][0] = *c * in[0][0]; *c += 1; return 0; }";
+    let function = from_files(subject, &[("f.h", source)], |function, _| function.pointer = Some(pointer)).unwrap();
+    let (context, factor) = (&subject.context, subject.context.buffer_from(&[1.0]).unwrap());
+    function.set_context(Some(&factor), true).unwrap();
+    let point = Operand::active(&context.restriction(RestrictionSpec::contiguous(1, 1, 1).unwrap()).unwrap());
+    let fields = ["u", "w", "v"].iter();
+    let part = fields.fold(Operator::builder(&function), |own, name| own.field(name, point.clone())).build().unwrap();
+    let (sum, x) = (Operator::composite([&part; 5]), upload(context, F64, &[2.0]));
+    for first in [1.0, 6.0, 11.0] {
+        let y = poisoned(context, F64, 1);
+        sum.apply(&x, &y).unwrap();
+        assert_eq!(download(&y), [2.0 * (5.0 * first + 10.0)]);
+        assert_eq!(factor.to_vec::<f64>().unwrap(), [first + 5.0]);
     }
 }
 

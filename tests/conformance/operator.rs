@@ -26,6 +26,7 @@ crate::suite!(&Subject:
     random_operators,
     no_elements,
     composites,
+    composites_of_many_parts,
     diagonals,
     diagonals_that_do_not_factorise,
     results_are_repeatable,
@@ -266,6 +267,46 @@ fn composites(subject: &Subject) {
     problems[0].assert_close(&y, &total(&|problem| problem.result(&x), 0.0), "a composite");
     y.fill(7.0).and_then(|()| sum.add_diagonal(&y)).unwrap();
     problems[0].assert_close(&y, &total(&Problem::diagonal, 7.0), "a composite's diagonal");
+}
+
+/// A GPU starts these in one go from their second application on, and lets those with atomic additions overlap.
+fn composites_of_many_parts(subject: &Subject) {
+    let (context, elements) = (&subject.context, subject.scaled(2001, 6));
+    let own = Field { nodes: Nodes::Own, ..Field::active(Interp, 1, 3) };
+    let cases = [
+        simple(Interp, 2, 1, [3, 4], elements),
+        simple(Grad, 2, 2, [3, 4], elements / 3),
+        simple(Interp, 2, 1, [3, 4], 0),
+        Case::new(2, 4, elements / 3, &[own, Field::data(1)], &[own]),
+        Case::new(2, 4, elements / 3, &[own], &[own, Field::data(1)]),
+    ];
+    let problems = cases.map(|case| case.on(context));
+    let operators = problems.each_ref().map(|problem| problem.builder.clone().build().unwrap());
+    let len = problems.iter().map(|problem| problem.len).max().unwrap();
+    let values = [1, 2].map(|seed| random(seed, len));
+    let (inputs, results) = (
+        values.each_ref().map(|x| upload(context, F64, x)),
+        values.each_ref().map(|x| problems.each_ref().map(|problem| problem.result(x))),
+    );
+    for parts in [&[0, 1, 2, 0, 0, 1, 0][..], &[3, 0, 3, 3, 1], &[0, 4, 1, 0]] {
+        let sum = Operator::composite(parts.iter().map(|&part| &operators[part]));
+        let outputs = [(); 6].map(|()| poisoned(context, F64, len));
+        outputs.iter().for_each(|y| y.sync(context.memory()).unwrap());
+        // Nothing waits between the calls, so each must keep its own vectors and its place in the stream.
+        for (round, y) in outputs.iter().enumerate() {
+            sum.apply(&inputs[round % 2], y).and_then(|()| y.scale(2.0)).unwrap();
+            sum.apply_add(&inputs[1 - round % 2], y).and_then(|()| y.scale(0.5)).unwrap();
+        }
+        drop(sum);
+        for (round, y) in outputs.iter().enumerate() {
+            let term = |input: usize, index: usize| -> f64 {
+                parts.iter().filter_map(|&part| results[input][part].get(index)).sum()
+            };
+            let expected: Vec<f64> =
+                (0..len).map(|index| term(round % 2, index) + 0.5 * term(1 - round % 2, index)).collect();
+            problems[0].assert_close(y, &expected, &format!("round {round} of {parts:?}"));
+        }
+    }
 }
 
 pub fn check_diagonal(subject: &Subject, case: &Case) {
