@@ -113,10 +113,12 @@ impl State {
         Ok(pointer)
     }
 
-    /// Ends a lease. A writer that failed passes `false`, so that the old values stay the valid ones.
+    /// Ends a lease. A writer that failed passes `false`, so that its side does not become valid.
     pub(super) fn release(&mut self, context: &Context, wrote: bool) -> Result<()> {
         match self.writer.take() {
             Some(memory) if wrote => self.mark_written(context, memory)?,
+            // It may have changed some values, and then the two sides would differ.
+            Some(memory) if self.is_valid(memory) && !self.in_graph => self.sides[other(memory) as usize].valid = false,
             Some(_) => {}
             None => self.readers -= 1,
         }

@@ -3,14 +3,17 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use sumfact::{Context, Error, ErrorKind, Ranks};
+use sumfact::ScalarType::F64;
+use sumfact::{Context, Error, ErrorKind, FieldMode, Memory, Operator, Ranks};
 
+use crate::data::{download, random, refused, upload};
 use crate::emulated::{Emulated, H100};
 use crate::emulator::Machine;
 use crate::features::{self, Job, assert_same};
+use crate::problem::{Case, Field};
 use crate::ranks::on_ranks;
 
-crate::suite!(&Arc<Machine>: each_feature_survives_each, ranks_survive_each_together);
+crate::suite!(&Arc<Machine>: each_feature_survives_each, host_and_device_agree_after_each, ranks_survive_each_together);
 
 const MESSAGE: &str = "an injected fault";
 
@@ -65,6 +68,29 @@ fn each_feature_survives_each(_: &Arc<Machine>) {
             let calls: Vec<&str> = (0..).map_while(strike).collect();
             assert!(["allocation", "compilation", "load", "copy", "launch"].iter().all(|call| calls.contains(call)));
         }
+    }
+}
+
+/// A launch may fail once the output has been zeroed.
+fn host_and_device_agree_after_each(_: &Arc<Machine>) {
+    let u = Field::active(FieldMode::Interp, 1, 2);
+    for (parts, launches) in [(1, 0), (1, 1), (3, 1), (3, 3)] {
+        let left = Arc::new(Mutex::new(usize::MAX));
+        let count = left.clone();
+        let driver = Emulated::new(Arc::new(Machine::new(H100))).before_each_call(move |call| {
+            let mut left = count.lock();
+            *left = left.wrapping_sub(usize::from(call == "launch"));
+            if call == "launch" && *left == usize::MAX { Err(Error::new(ErrorKind::Device, MESSAGE)) } else { Ok(()) }
+        });
+        let context = Context::from_backend(driver.unchecked());
+        let problem = Case::new(1, 2, 5, &[u], &[u]).on(&context);
+        let operator = Operator::composite(vec![&problem.builder.clone().build().unwrap(); parts]);
+        let [x, y, on_device] = [0, 1, 2].map(|seed| upload(&context, F64, &random(seed, problem.len)));
+        operator.apply(&x, &y).and_then(|()| y.sync(Memory::Host)).unwrap();
+        *left.lock() = launches;
+        refused(operator.apply(&x, &y), ErrorKind::Device, MESSAGE);
+        on_device.copy_from(&y).unwrap();
+        assert_eq!(download(&y), download(&on_device), "launch {launches} of {parts} parts");
     }
 }
 
