@@ -119,6 +119,12 @@ impl<D: Driver> Runtime<D> {
         *self.stream.read()
     }
 
+    /// Takes a result of [`Runtime::stream`].
+    fn is_recording(&self, stream: Stream) -> bool {
+        // SAFETY: the stream is alive.
+        stream != Stream::DEFAULT && unsafe { self.driver.is_capturing(stream) }
+    }
+
     fn side_stream(&self) -> Result<Stream> {
         Ok(*match &mut *self.side_stream.lock() {
             Some(stream) => stream,
@@ -190,7 +196,8 @@ impl<D: Driver> Runtime<D> {
         let known = known.filter(|known| {
             known.chains == chains && known.functions.iter().map(Arc::as_ptr).eq(functions().map(Arc::as_ptr))
         });
-        let is_capturing = self.is_capturing();
+        let stream = self.stream();
+        let is_capturing = self.is_recording(stream);
         let Some(known) = known.filter(|_| !is_capturing) else {
             // Making a graph pays only for kernels that come again.
             if !is_capturing {
@@ -214,7 +221,7 @@ impl<D: Driver> Runtime<D> {
             })
             .collect();
         // SAFETY: the requirements are this method's, and the memo is for these functions.
-        unsafe { self.driver.launch_together(self.stream(), &mut launches, chains, &mut known.memo) }
+        unsafe { self.driver.launch_together(stream, &mut launches, chains, &mut known.memo) }
     }
 
     pub(super) fn refuse_capture(&self, what: &str) -> Result<()> {
@@ -297,9 +304,7 @@ unsafe impl<D: Driver> Device for Runtime<D> {
     }
 
     fn is_capturing(&self) -> bool {
-        let stream = self.stream();
-        // SAFETY: the stream is alive.
-        stream != Stream::DEFAULT && unsafe { self.driver.is_capturing(stream) }
+        self.is_recording(self.stream())
     }
 
     fn link(&self) -> Option<&dyn Link> {

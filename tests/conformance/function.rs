@@ -8,7 +8,7 @@ use sumfact::ErrorKind::{self, *};
 use sumfact::ScalarType::F64;
 use sumfact::{
     CFunction, CFunctionPointer, Context, FieldMode, Function, Memory, Number, Operand, Operator, Physics, Point,
-    RestrictionSpec, Result, Signature, SourceFile,
+    RestrictionShape, RestrictionSpec, Result, Signature, SourceFile,
 };
 
 use crate::Subject;
@@ -326,23 +326,34 @@ fn the_context_is_read_and_written(subject: &Subject) {
 }
 
 fn parts_write_one_context_in_order(subject: &Subject) {
-    let pointer = c_function!(|context, u, _w, v| {
+    let pointer = c_function!(|context, u, w, v| {
         let factor = &mut *context.cast::<f64>();
-        (v[0], *factor) = (*factor * u[0], *factor + 1.0);
+        for i in 0..v.len() {
+            (v[i], *factor) = (*factor * u[i] * w[i], *factor + f64::from(w[i] != 0.0));
+        }
         0
     });
-    let source = "HEAD { double *c = (double *)ctx; out[0][0] = *c * in[0][0]; *c += 1; return 0; }";
+    let source =
+        "HEAD { double *c = (double *)ctx; if (in[1][0] != 0) out[0][0] = (*c)++ * in[0][0] * in[1][0]; return 0; }";
     let function = from_files(subject, &[("f.h", source)], |function, _| function.pointer = Some(pointer)).unwrap();
     let (context, factor) = (&subject.context, subject.context.buffer_from(&[1.0]).unwrap());
     function.set_context(Some(&factor), true).unwrap();
-    let point = Operand::active(&context.restriction(RestrictionSpec::contiguous(1, 1, 1).unwrap()).unwrap());
-    let fields = ["u", "w", "v"].iter();
-    let part = fields.fold(Operator::builder(&function), |own, name| own.field(name, point.clone())).build().unwrap();
-    let (sum, x) = (Operator::composite([&part; 5]), upload(context, F64, &[2.0]));
+    // Two points share the entry, so the parts add atomically and only the context keeps them in order.
+    let shape = RestrictionShape { elements: 2, size: 1, components: 1, len: 1 };
+    let field = Operand::active(&context.restriction(RestrictionSpec::offsets(shape, 1, [0, 0]).unwrap()).unwrap());
+    let points = context.restriction(RestrictionSpec::contiguous(2, 1, 1).unwrap()).unwrap();
+    let part = |weight: f64| {
+        let weight = Operand::passive(&points, &upload(context, F64, &[weight, 0.0]).into());
+        Operator::builder(&function).field("u", field.clone()).field("w", weight).field("v", field.clone()).build()
+    };
+    let weights = [1.0, 10.0, 100.0, 1000.0, 10000.0];
+    let (sum, x) = (Operator::composite(&weights.map(|weight| part(weight).unwrap())), upload(context, F64, &[2.0]));
     for first in [1.0, 6.0, 11.0] {
         let y = poisoned(context, F64, 1);
         sum.apply(&x, &y).unwrap();
-        assert_eq!(download(&y), [2.0 * (5.0 * first + 10.0)]);
+        let expected: f64 =
+            weights.iter().zip(0..).map(|(weight, turn)| 2.0 * weight * (first + f64::from(turn))).sum();
+        assert_relative_eq!(download(&y)[0], expected, max_relative = 1e-14);
         assert_eq!(factor.to_vec::<f64>().unwrap(), [first + 5.0]);
     }
 }

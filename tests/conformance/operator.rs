@@ -5,7 +5,10 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 use sumfact::ErrorKind::*;
 use sumfact::FieldMode::{self, Grad, Interp};
 use sumfact::ScalarType::{F32, F64};
-use sumfact::{Context, Memory, Operand, Operator, Ownership, Quadrature, RestrictionShape, RestrictionSpec};
+use sumfact::{
+    Context, Memory, Number, Operand, Operator, Ownership, Physics, Point, Quadrature, RestrictionShape,
+    RestrictionSpec, Signature,
+};
 
 use crate::basis::lagrange;
 use crate::data::{REALS, download, poisoned, random, refused, shape, upload};
@@ -27,6 +30,7 @@ crate::suite!(&Subject:
     no_elements,
     composites,
     composites_of_many_parts,
+    later_calls_wait_for_the_longest_part,
     diagonals,
     diagonals_that_do_not_factorise,
     results_are_repeatable,
@@ -306,6 +310,43 @@ fn composites_of_many_parts(subject: &Subject) {
                 (0..len).map(|index| term(round % 2, index) + 0.5 * term(1 - round % 2, index)).collect();
             problems[0].assert_close(y, &expected, &format!("round {round} of {parts:?}"));
         }
+    }
+}
+
+/// On a real GPU the long part is still running when the next calls are queued, in each of a graph's chains in turn.
+fn later_calls_wait_for_the_longest_part(subject: &Subject) {
+    let (context, len) = (&subject.context, 64);
+    let basis = context.lagrange_basis(F64, shape(1, 1, 2, 2), Quadrature::Gauss).unwrap();
+    let signature = Signature::default().input("u", 1, Interp).output("v", 1, Interp);
+    let function = context.physics(F64, signature, Same).unwrap();
+    // An element gives each of its nodes a constant input's value, and atomic additions to few nodes are slow.
+    let part = |rounds: usize| {
+        let shape = RestrictionShape { elements: rounds * len / 2, size: 2, components: 1, len };
+        let offsets: Vec<u32> = (0..rounds).flat_map(|_| 0..len as u32).collect();
+        let field =
+            Operand::active(&context.restriction(RestrictionSpec::offsets(shape, 1, offsets).unwrap()).unwrap());
+        let field = field.with_basis(&basis);
+        Operator::builder(&function).field("u", field.clone()).field("v", field).build().unwrap()
+    };
+    let rounds = if subject.processor == Processor::Gpu { 200_000 } else { 3 };
+    let (short, long) = (part(2), part(rounds));
+    let inputs = [1.0, 2.0, 3.0, 4.0].map(|value| upload(context, F64, &vec![value; len]));
+    for place in 0..4 {
+        let sum = Operator::composite((0..4).map(|index| if index == place { &long } else { &short }));
+        let outputs = inputs.each_ref().map(|_| poisoned(context, F64, len));
+        inputs.iter().zip(&outputs).for_each(|(x, y)| sum.apply(x, y).and_then(|()| y.scale(0.5)).unwrap());
+        for (y, value) in outputs.iter().zip(1..) {
+            let expected = 0.5 * f64::from(value) * (rounds + 6) as f64;
+            assert!(download(y).iter().all(|found| (found / expected - 1.0).abs() < 1e-9), "{place}, {value}");
+        }
+    }
+}
+
+struct Same;
+
+impl Physics for Same {
+    fn evaluate<R: Number>(&self, point: &mut impl Point<R>) {
+        point.set_output(0, 0, point.input(0, 0));
     }
 }
 
