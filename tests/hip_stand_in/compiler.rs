@@ -94,7 +94,10 @@ fn compile(source: &str, options: &[String]) -> Result<Vec<u8>, String> {
     let (entry, code) = (sample::entry(source), emulator::compile(source, &[]));
     // A kernel for one processor with waves of 64 serves to check the other too.
     let sibling = architecture.starts_with("gfx90a").then(|| ("gfx942", sample::family(entry)));
-    let targets = [(architecture, entry.to_owned())].into_iter().chain(sibling);
+    // The two widths of wave share the names between them, and each takes every family.
+    let is_own = entry.bytes().fold(sibling.is_some(), |parity, letter| parity ^ (letter % 2 == 1));
+    let kind = if is_own { entry.to_owned() } else { sample::family(entry) };
+    let targets = [(architecture, kind)].into_iter().chain(sibling);
     // An error must be in hipRTC's own words.
     for (target, _) in targets.filter(|(target, kind)| code.is_err() || sample::is_picked(target, kind)) {
         let scratch = scratch_bytes(source, &[&others[..], &[format!("--offload-arch={target}")]].concat())?;
