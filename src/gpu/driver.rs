@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_void};
 
 use super::BlasLibrary;
-use crate::backend::{Memo, Stream};
+use crate::backend::Stream;
 use crate::error::{Result, error};
 use crate::spec::{Memory, Runs};
 
@@ -47,16 +47,6 @@ pub struct Launch {
     pub threads: u32,
     /// The dynamic shared memory of each, in bytes.
     pub shared_bytes: u32,
-}
-
-/// One of several launches that are queued together.
-pub struct Queued<'a, F> {
-    /// The kernel.
-    pub function: &'a F,
-    /// Its size.
-    pub launch: Launch,
-    /// A pointer to the value of each parameter.
-    pub arguments: &'a mut [*mut c_void],
 }
 
 /// One GPU. No method changes the calling thread's current device, and all may be called during a graph capture.
@@ -140,23 +130,6 @@ pub unsafe trait Driver: Send + Sync + 'static {
         launch: Launch,
         arguments: &mut [*mut c_void],
     ) -> Result<()>;
-
-    /// Queues kernels of which each must wait for the one that is `chains` before it, and may for any earlier one.
-    ///
-    /// # Safety
-    /// As for [`Driver::launch`]. The stream is not capturing. The memo is empty, or from a call with the same
-    /// functions and chains, and is dropped before those functions.
-    unsafe fn launch_together(
-        &self,
-        stream: Stream,
-        launches: &mut [Queued<Self::Function>],
-        chains: usize,
-        memo: &mut Memo,
-    ) -> Result<()> {
-        let _ = (chains, memo);
-        // SAFETY: the requirements are this method's.
-        launches.iter_mut().try_for_each(|own| unsafe { self.launch(stream, own.function, own.launch, own.arguments) })
-    }
 
     /// Finds the vendor's BLAS.
     fn blas_library(&self) -> Result<&'static BlasLibrary> {

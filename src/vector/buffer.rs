@@ -102,11 +102,6 @@ impl Buffer {
         self.0.take_pointer::<f32>(memory).map(<*mut f32>::cast)
     }
 
-    /// Whether the two share their bytes.
-    pub(crate) fn is(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
-    }
-
     pub(crate) fn context(&self) -> &Context {
         &self.0.context
     }

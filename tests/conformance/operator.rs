@@ -273,7 +273,7 @@ fn composites(subject: &Subject) {
     problems[0].assert_close(&y, &total(&Problem::diagonal, 7.0), "a composite's diagonal");
 }
 
-/// A GPU starts these in one go from their second application on, and lets those with atomic additions overlap.
+/// Parts that add atomically, that have their entries to themselves, that are empty, and that have a passive output.
 fn composites_of_many_parts(subject: &Subject) {
     let (context, elements) = (&subject.context, subject.scaled(2001, 6));
     let own = Field { nodes: Nodes::Own, ..Field::active(Interp, 1, 3) };
@@ -313,7 +313,7 @@ fn composites_of_many_parts(subject: &Subject) {
     }
 }
 
-/// On a real GPU the long part is still running when the next calls are queued, in each of a graph's chains in turn.
+/// On a real GPU the long part is still running when the next calls are queued.
 fn later_calls_wait_for_the_longest_part(subject: &Subject) {
     let (context, len) = (&subject.context, 64);
     let basis = context.lagrange_basis(F64, shape(1, 1, 2, 2), Quadrature::Gauss).unwrap();

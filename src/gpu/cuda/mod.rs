@@ -2,7 +2,6 @@
 
 mod cublas;
 mod driver;
-mod graph;
 mod nvrtc;
 
 use std::path::PathBuf;
