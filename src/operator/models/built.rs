@@ -104,13 +104,12 @@ impl Built {
 
     fn refresh<const D: usize>(&self, state: &mut State) -> Result<()> {
         let is_affine = state.inspector.get_or_try(|| self.inspector::<D>())?.run(|element| self.number(element))?;
-        // One stored value is cheaper to read than any Jacobian is to compute.
+        let is_trilinear = D == 3 && self.mesh.space.basis.spec().shape().nodes() == 8;
+        // One stored value is cheaper to read than any Jacobian is to compute. Eight points do not repay eight corners.
         let geometry = match self.model {
             _ if is_affine => Geometry::Affine,
             Model::Mass { .. } => Geometry::Stored,
-            _ if D == 3 && self.mesh.space.basis.spec().shape().nodes() == 8 && !self.space.basis.spec().is_dense() => {
-                Geometry::Recomputed
-            }
+            _ if is_trilinear && self.points() > 8 && !self.space.basis.spec().is_dense() => Geometry::Recomputed,
             _ => Geometry::Stored,
         };
         let form = match (state.form.take().filter(|form| form.geometry == geometry), &self.model) {
