@@ -5,6 +5,7 @@
 //! a [`Device`], host memory otherwise. Pass your own backend to
 //! [`Context::from_backend`](crate::Context::from_backend).
 
+use std::any::Any;
 use std::ffi::c_void;
 
 use num_complex::Complex64;
@@ -80,6 +81,16 @@ pub unsafe trait Backend: Send + Sync {
         Ok(Fusion::Impossible(format!("the {} backend has no operators", self.name())))
     }
 
+    /// Applies several of its own kernels, all of which add to one output. A composite passes the same memo each time.
+    ///
+    /// # Safety
+    /// As for [`OperatorKernel::apply`], with each kernel's bindings.
+    unsafe fn apply_together(&self, calls: &[(&dyn OperatorKernel, Bindings)], memo: &mut Memo) -> Result<()> {
+        let _ = memo;
+        // SAFETY: the requirements are this method's.
+        calls.iter().try_for_each(|(kernel, bindings)| unsafe { kernel.apply(bindings) })
+    }
+
     /// Whether results must be repeatable although an operator's kernel adds in no fixed order. Its outputs are
     /// then all made exclusive, and summed afterwards.
     fn needs_ordered_sums(&self) -> bool {
@@ -126,6 +137,9 @@ pub unsafe trait Backend: Send + Sync {
     }
 }
 
+/// Whatever the callee wants to keep from one call to the next. It starts empty.
+pub type Memo = Option<Box<dyn Any + Send>>;
+
 /// A backend's answer to an operator.
 pub enum Fusion {
     /// One kernel does it all.
@@ -135,7 +149,7 @@ pub enum Fusion {
 }
 
 /// A whole operator, ready to run.
-pub trait OperatorKernel: Send + Sync {
+pub trait OperatorKernel: Any + Send + Sync {
     /// How the kernel divides its work, for the log.
     fn description(&self) -> String;
 

@@ -210,6 +210,14 @@ impl Function {
         self.data.lock().clone()
     }
 
+    /// The context of a call that has been checked.
+    pub(crate) fn sufficient_data(&self) -> Result<Option<(Buffer, bool)>> {
+        let data = self.data();
+        let is_enough = data.as_ref().map_or(0, |(buffer, _)| buffer.bytes()) >= self.spec.context_bytes;
+        ensure!(is_enough, Length, "the function's context was replaced by a shorter one during the call");
+        Ok(data)
+    }
+
     /// Another function with the same context, now and later.
     pub(crate) fn derive(&self, spec: FunctionSpec) -> Self {
         Self { data: self.data.clone(), ..self.context.function(spec) }

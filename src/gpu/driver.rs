@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_void};
 
 use super::BlasLibrary;
-use crate::backend::Stream;
+use crate::backend::{Memo, Stream};
 use crate::error::{Result, error};
 use crate::spec::{Memory, Runs};
 
@@ -39,7 +39,7 @@ impl Capabilities {
 }
 
 /// The size of a one-dimensional launch.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Launch {
     /// The blocks.
     pub blocks: u32,
@@ -47,6 +47,23 @@ pub struct Launch {
     pub threads: u32,
     /// The dynamic shared memory of each, in bytes.
     pub shared_bytes: u32,
+}
+
+/// One of several launches that are queued together.
+pub struct Queued<'a, F> {
+    /// The kernel.
+    pub function: &'a F,
+    /// Its size.
+    pub launch: Launch,
+    /// The value of each parameter.
+    pub arguments: &'a [usize],
+}
+
+impl<F> Queued<'_, F> {
+    /// The arguments as [`Driver::launch`] takes them.
+    pub fn pointers(&self) -> Vec<*mut c_void> {
+        self.arguments.iter().map(|word| (&raw const *word).cast_mut().cast()).collect()
+    }
 }
 
 /// One GPU. No method changes the calling thread's current device, and all may be called during a graph capture.
@@ -130,6 +147,25 @@ pub unsafe trait Driver: Send + Sync + 'static {
         launch: Launch,
         arguments: &mut [*mut c_void],
     ) -> Result<()>;
+
+    /// Queues kernels of which each must wait for the one that is `chains` before it, and may for any earlier one.
+    ///
+    /// # Safety
+    /// As for [`Driver::launch`]. The stream is not capturing. The memo is empty, or from a call with the same
+    /// functions and chains, and is dropped before those functions.
+    unsafe fn launch_together(
+        &self,
+        stream: Stream,
+        launches: &[Queued<Self::Function>],
+        chains: usize,
+        memo: &mut Memo,
+    ) -> Result<()> {
+        let _ = (chains, memo);
+        // SAFETY: the requirements are this method's.
+        launches
+            .iter()
+            .try_for_each(|own| unsafe { self.launch(stream, own.function, own.launch, &mut own.pointers()) })
+    }
 
     /// Finds the vendor's BLAS.
     fn blas_library(&self) -> Result<&'static BlasLibrary> {

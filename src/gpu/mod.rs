@@ -35,18 +35,18 @@ use num_complex::Complex64;
 use self::blas::Blas;
 pub use self::blas::BlasLibrary;
 pub use self::cache::{CacheUsage, KernelCache};
-pub use self::driver::{Capabilities, Compiler, Driver, Launch, Vendor};
+pub use self::driver::{Capabilities, Compiler, Driver, Launch, Queued, Vendor};
 pub use self::launch_table::{LaunchCase, LaunchShape, LaunchTable};
 use self::runtime::Runtime;
 use self::tensor::TensorKernels;
 use self::transfer::Transfers;
 use self::vector::VectorKernels;
-use crate::backend::{Backend, BasisKernel, Device, FftKernel, Fusion, ProjectionKernel};
+use crate::backend::{Backend, BasisKernel, Device, FftKernel, Fusion, Memo, OperatorKernel, ProjectionKernel};
 use crate::error::Result;
 use crate::scalar::ScalarType;
 use crate::spec::{
-    BasisSpec, BasisTask, FftSpec, MapOp, OperatorSpec, PairPacking, Permutation, Products, ProjectionSpec, ReduceOp,
-    Resource, Transfer,
+    BasisSpec, BasisTask, Bindings, FftSpec, MapOp, OperatorSpec, PairPacking, Permutation, Products, ProjectionSpec,
+    ReduceOp, Resource, Transfer,
 };
 
 /// Computes on one GPU, with kernels compiled when they are first used.
@@ -167,6 +167,11 @@ unsafe impl<D: Driver> Backend for Gpu<D> {
 
     fn operator_kernel(&self, spec: &OperatorSpec) -> Result<Fusion> {
         operator::kernel(&self.runtime, &self.shapes, spec)
+    }
+
+    unsafe fn apply_together(&self, calls: &[(&dyn OperatorKernel, Bindings)], memo: &mut Memo) -> Result<()> {
+        // SAFETY: the requirements are this method's.
+        unsafe { operator::apply_together(&self.runtime, calls, memo) }
     }
 
     fn needs_ordered_sums(&self) -> bool {

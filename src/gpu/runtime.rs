@@ -9,9 +9,9 @@ use std::time::Instant;
 use parking_lot::{Mutex, RwLock};
 
 use super::cache::{KernelCache, Key};
-use super::source::{Arguments, Source};
-use super::{Compiler, Driver, Launch};
-use crate::backend::{Device, Link, Stream};
+use super::source::{Arguments, Source, Words};
+use super::{Compiler, Driver, Launch, Queued};
+use crate::backend::{Device, Link, Memo, Stream};
 use crate::error::{Error, Result, ensure};
 use crate::log::log;
 use crate::scalar::ScalarType;
@@ -51,6 +51,13 @@ pub(super) struct Kernel<D: Driver, A> {
     threads: u32,
     shared_bytes: u32,
     arguments: PhantomData<fn(A)>,
+}
+
+/// The driver's memo for launches that go together, before the kernels that it may refer to.
+struct Together<D: Driver> {
+    memo: Memo,
+    functions: Vec<Arc<Loaded<D>>>,
+    chains: usize,
 }
 
 type Member = (&'static str, ScalarType);
@@ -112,6 +119,12 @@ impl<D: Driver> Runtime<D> {
         *self.stream.read()
     }
 
+    /// Takes a result of [`Runtime::stream`].
+    fn is_recording(&self, stream: Stream) -> bool {
+        // SAFETY: the stream is alive.
+        stream != Stream::DEFAULT && unsafe { self.driver.is_capturing(stream) }
+    }
+
     fn side_stream(&self) -> Result<Stream> {
         Ok(*match &mut *self.side_stream.lock() {
             Some(stream) => stream,
@@ -166,6 +179,44 @@ impl<D: Driver> Runtime<D> {
         // SAFETY: both arrays have this size, and the host's outlives the wait.
         unsafe { self.transfer(Memory::Device, copy.pointer, bytes.as_ptr(), bytes.len())? };
         self.synchronize().map(|()| copy)
+    }
+
+    /// Queues kernels with their blocks, as [`Driver::launch_together`] does.
+    ///
+    /// # Safety
+    /// As for [`Kernel::launch`], and each has from 1 to as many blocks as one launch can.
+    pub(super) unsafe fn launch_together(
+        &self,
+        mut kernels: Vec<(&Kernel<D, Words>, usize, Words)>,
+        chains: usize,
+        memo: &mut Memo,
+    ) -> Result<()> {
+        let functions = || kernels.iter().map(|(kernel, ..)| &kernel.function);
+        let known = memo.as_mut().and_then(|memo| memo.downcast_mut::<Together<D>>());
+        let known = known.filter(|known| {
+            known.chains == chains && known.functions.iter().map(Arc::as_ptr).eq(functions().map(Arc::as_ptr))
+        });
+        let stream = self.stream();
+        let is_capturing = self.is_recording(stream);
+        let Some(known) = known.filter(|_| !is_capturing) else {
+            // Making a graph pays only for kernels that come again.
+            if !is_capturing {
+                *memo = Some(Box::new(Together { memo: None, functions: functions().cloned().collect(), chains }));
+            }
+            // SAFETY: the requirements are this method's.
+            return kernels.into_iter().try_for_each(|(kernel, blocks, words)| unsafe { kernel.launch(blocks, words) });
+        };
+        // The first block is the last parameter.
+        kernels.iter_mut().for_each(|(.., Words(words))| words.push(0));
+        let launches: Vec<_> = (kernels.iter())
+            .map(|(kernel, blocks, Words(words))| Queued {
+                function: kernel.function.0.as_ref().expect("present until dropped"),
+                launch: Launch { blocks: *blocks as u32, threads: kernel.threads, shared_bytes: kernel.shared_bytes },
+                arguments: words,
+            })
+            .collect();
+        // SAFETY: the requirements are this method's, and the memo is for these functions.
+        unsafe { self.driver.launch_together(stream, &launches, chains, &mut known.memo) }
     }
 
     pub(super) fn refuse_capture(&self, what: &str) -> Result<()> {
@@ -248,9 +299,7 @@ unsafe impl<D: Driver> Device for Runtime<D> {
     }
 
     fn is_capturing(&self) -> bool {
-        let stream = self.stream();
-        // SAFETY: the stream is alive.
-        stream != Stream::DEFAULT && unsafe { self.driver.is_capturing(stream) }
+        self.is_recording(self.stream())
     }
 
     fn link(&self) -> Option<&dyn Link> {

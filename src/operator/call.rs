@@ -2,9 +2,13 @@
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+
 use super::part::{Part, Slot};
 use super::per_field::PerField;
 use super::private_sum::add_privately;
+use super::together;
+use crate::backend::Memo;
 use crate::error::{Result, ensure};
 use crate::vector::{Access, Claim, Vector};
 
@@ -116,6 +120,17 @@ fn check_disjoint(uses: &[Use]) -> Result<()> {
 
 /// Unless the call adds, each vector is overwritten by the first part that writes it.
 pub(super) fn run(parts: &[Arc<Part>], input: Option<&Vector>, output: Option<&Vector>, adds: bool) -> Result<()> {
+    run_with_memo(parts, None, input, output, adds)
+}
+
+/// As [`run`]. With a memo of their own, the parts may run together.
+pub(super) fn run_with_memo(
+    parts: &[Arc<Part>],
+    memo: Option<&Mutex<Memo>>,
+    input: Option<&Vector>,
+    output: Option<&Vector>,
+    adds: bool,
+) -> Result<()> {
     let mut uses = PerField::new();
     list_uses(&mut uses, parts, input, output, adds)?;
     check_disjoint(&uses)?;
@@ -130,6 +145,11 @@ pub(super) fn run(parts: &[Arc<Part>], input: Option<&Vector>, output: Option<&V
     }
     unwritten.map_or(Ok(()), |output| output.fill(0.0))?;
     let apply = |output: Option<&Vector>| {
+        if let (Some(memo), Some(output)) = (memo, output)
+            && let Some(kernels) = together::kernels(parts)
+        {
+            return together::apply(&kernels, &mut memo.lock(), input, (output, !adds));
+        }
         (parts.iter().enumerate())
             .try_for_each(|(index, part)| part.apply(input, output, &|vector| first_writer(vector) == Some(index)))
     };

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::per_field::{PerField, try_extend};
 use crate::Basis;
 use crate::backend::{Fusion, OperatorKernel};
-use crate::error::{Result, ensure};
+use crate::error::Result;
 use crate::function::Function;
 use crate::restriction::Restriction;
 use crate::spec::matrix::Structure;
@@ -125,14 +125,41 @@ impl Fused {
         })
     }
 
+    pub(super) fn kernel(&self) -> &dyn OperatorKernel {
+        &*self.kernel
+    }
+
+    /// Appends the ports' bindings, given each input's array, and each output's with whether it is overwritten.
+    #[inline(always)]
+    pub(super) fn bind(
+        &self,
+        function: &Function,
+        bound: &mut [PerField<Binding>; 2],
+        input: impl Fn(usize) -> *mut u8,
+        output: impl Fn(usize) -> (*mut u8, bool),
+    ) -> Result<()> {
+        let memory = function.context.memory();
+        for (ports, is_output) in self.ports.iter().zip([false, true]) {
+            for (Port { vector, .. }, restriction) in ports {
+                let (array, overwrites) = if is_output { output(*vector) } else { (input(*vector), false) };
+                bound[usize::from(is_output)].push(Binding {
+                    values: restriction.first_entry(array, function.spec.scalar),
+                    offsets: restriction.offsets(memory)?,
+                    orientation: restriction.orientation(memory)?,
+                    overwrites,
+                });
+            }
+        }
+        Ok(())
+    }
+
     /// The vectors have been checked against their restrictions and each other.
     pub(super) fn apply(&self, function: &Function, inputs: &[&Vector], outputs: &[Target]) -> Result<()> {
-        let (data, memory) = (function.data(), function.context.memory());
+        let data = function.sufficient_data()?;
         let writes_context = data.as_ref().is_some_and(|(_, is_writable)| *is_writable);
         let access = if writes_context { Access::ReadWrite } else { Access::Read };
         let context = data.as_ref().map(|(buffer, _)| buffer.operand(access, "the function's context")).transpose()?;
-        let (bytes, needed) = (data.as_ref().map_or(0, |(buffer, _)| buffer.bytes()), function.spec.context_bytes);
-        ensure!(bytes >= needed, Length, "the function's context was replaced by a shorter one during the call");
+        let bytes = data.as_ref().map_or(0, |(buffer, _)| buffer.bytes());
 
         let (mut sources, mut targets, mut bound) =
             (PerField::new(), PerField::new(), [PerField::new(), PerField::new()]);
@@ -144,17 +171,8 @@ impl Fused {
             let lease = vector.operand(Access::of_output(!overwrites), "an output")?;
             targets.push((lease, overwrites && !self.is_swept && !self.ports[1].iter().any(covers)));
         }
-        for (ports, is_output) in self.ports.iter().zip([false, true]) {
-            for (Port { vector, .. }, restriction) in ports {
-                let lease = if is_output { &targets[*vector].0 } else { &sources[*vector] };
-                bound[usize::from(is_output)].push(Binding {
-                    values: restriction.first_entry(lease.pointer(), function.spec.scalar),
-                    offsets: restriction.offsets(memory)?,
-                    orientation: restriction.orientation(memory)?,
-                    overwrites: is_output && outputs[*vector].1,
-                });
-            }
-        }
+        let target = |index: usize| (targets[index].0.pointer(), outputs[index].1);
+        self.bind(function, &mut bound, |index| sources[index].pointer(), target)?;
         let bindings = Bindings {
             context: context.as_ref().filter(|_| bytes > 0).map_or(null_mut(), |lease| lease.pointer()),
             writes_context,

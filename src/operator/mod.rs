@@ -18,12 +18,15 @@ mod standalone;
 mod stored;
 mod subset;
 mod sweep;
+mod together;
 mod unfused;
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+
 pub use self::builder::{Operand, OperatorBuilder};
-use self::call::run;
+use self::call::{run, run_with_memo};
 pub(crate) use self::diagonal::Wanted;
 use self::models::Built;
 pub use self::models::{Coefficient, Mesh, Model, Space};
@@ -32,6 +35,7 @@ pub(crate) use self::per_field::PerField;
 pub use self::points::Points;
 pub(crate) use self::pointwise::Pointwise;
 pub(crate) use self::standalone::{Extent, Standalone};
+use crate::backend::Memo;
 use crate::error::{Result, error};
 use crate::restriction::Restriction;
 use crate::vector::Vector;
@@ -49,23 +53,29 @@ enum Term {
 #[derive(Clone)]
 pub struct Operator {
     terms: Vec<Term>,
+    /// The backend's, for running the terms together.
+    memo: Arc<Mutex<Memo>>,
 }
 
 impl Operator {
+    fn new(terms: Vec<Term>) -> Self {
+        Self { terms, memo: Arc::default() }
+    }
+
     fn of(part: Part) -> Self {
-        Self { terms: vec![Term::Fixed(Arc::new(part))] }
+        Self::new(vec![Term::Fixed(Arc::new(part))])
     }
 
     /// The sum of operators. With none, it is zero.
     pub fn composite<'a>(operators: impl IntoIterator<Item = &'a Self>) -> Self {
-        Self { terms: operators.into_iter().flat_map(|operator| operator.terms.iter().cloned()).collect() }
+        Self::new(operators.into_iter().flat_map(|operator| operator.terms.iter().cloned()).collect())
     }
 
     /// Overwrites the output, and each passive output, with the operator's result.
     ///
     /// The input or the output may be `None` if no field of that kind is active. A refused call changes nothing.
     pub fn apply<'a>(&self, input: impl Into<Option<&'a Vector>>, output: impl Into<Option<&'a Vector>>) -> Result<()> {
-        run(&self.parts()?, input.into(), output.into(), false)
+        run_with_memo(&self.parts()?, Some(&self.memo), input.into(), output.into(), false)
     }
 
     /// Adds the operator's result to the output, and to each passive output.
@@ -74,7 +84,7 @@ impl Operator {
         input: impl Into<Option<&'a Vector>>,
         output: impl Into<Option<&'a Vector>>,
     ) -> Result<()> {
-        run(&self.parts()?, input.into(), output.into(), true)
+        run_with_memo(&self.parts()?, Some(&self.memo), input.into(), output.into(), true)
     }
 
     /// Overwrites the vector with the diagonal of an operator that is linear in its active input.

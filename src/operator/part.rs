@@ -266,6 +266,11 @@ impl Part {
         Ok(!matches!(self.plan()?, Plan::Unfused { .. }))
     }
 
+    /// Its one kernel, if it has been prepared as such.
+    pub(super) fn fused(&self) -> Option<&Fused> {
+        if let Plan::Fused(kernel) = self.plan.get()? { Some(kernel) } else { None }
+    }
+
     /// Whether one application runs all of the columns.
     pub(super) fn is_one_kernel(&self) -> Result<bool> {
         Ok(matches!(self.plan()?, Plan::Fused(_) | Plan::Empty))

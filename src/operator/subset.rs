@@ -63,7 +63,7 @@ impl Operator {
                 Term::Built(built) => Term::Built(Arc::new(built.subset(elements)?)),
             })
         };
-        Ok(Self { terms: self.terms.iter().map(term).collect::<Result<_>>()? })
+        Ok(Self::new(self.terms.iter().map(term).collect::<Result<_>>()?))
     }
 }
 

@@ -102,6 +102,11 @@ impl Buffer {
         self.0.take_pointer::<f32>(memory).map(<*mut f32>::cast)
     }
 
+    /// The same for buffers that share their bytes, and for no others.
+    pub(crate) fn identity(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
     pub(crate) fn context(&self) -> &Context {
         &self.0.context
     }

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::ffi::{CStr, c_void};
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
+use sumfact::backend::Memo;
 use sumfact::gpu::cuda::{Cuda, Nvrtc};
-use sumfact::gpu::{Capabilities, Compiler, Driver, Gpu, KernelCache, Launch, LaunchTable};
+use sumfact::gpu::{Capabilities, Compiler, Driver, Gpu, KernelCache, Launch, LaunchTable, Queued};
 use sumfact::spec::Runs;
 use sumfact::{Context, Error, ErrorKind, Memory, Result, Stream};
 
@@ -169,6 +170,21 @@ unsafe impl Driver for Emulated {
         let sizes = [launch.blocks, launch.threads, launch.shared_bytes];
         // SAFETY: the requirements are this method's.
         unsafe { self.machine.launch(stream.0.addr(), kernel, sizes, arguments.as_ptr()) }.map_err(error)
+    }
+
+    /// Runs the last chain first, as a graph may.
+    unsafe fn launch_together(
+        &self,
+        stream: Stream,
+        launches: &[Queued<Arc<Kernel>>],
+        chains: usize,
+        _: &mut Memo,
+    ) -> Result<()> {
+        (0..chains).rev().try_for_each(|chain| {
+            let mut own = launches.iter().skip(chain).step_by(chains);
+            // SAFETY: the requirements are this method's.
+            own.try_for_each(|own| unsafe { self.launch(stream, own.function, own.launch, &mut own.pointers()) })
+        })
     }
 }
 

@@ -273,7 +273,7 @@ fn composites(subject: &Subject) {
     problems[0].assert_close(&y, &total(&Problem::diagonal, 7.0), "a composite's diagonal");
 }
 
-/// Parts that add atomically, that have their entries to themselves, that are empty, and that have a passive output.
+/// A GPU starts these in one go from their second application on, and lets those with atomic additions overlap.
 fn composites_of_many_parts(subject: &Subject) {
     let (context, elements) = (&subject.context, subject.scaled(2001, 6));
     let own = Field { nodes: Nodes::Own, ..Field::active(Interp, 1, 3) };
@@ -298,7 +298,9 @@ fn composites_of_many_parts(subject: &Subject) {
         outputs.iter().for_each(|y| y.sync(context.memory()).unwrap());
         // Nothing waits between the calls, so each must keep its own vectors and its place in the stream.
         for (round, y) in outputs.iter().enumerate() {
-            sum.apply(&inputs[round % 2], y).and_then(|()| y.scale(2.0)).unwrap();
+            for _ in 0..=round / 2 {
+                sum.apply(&inputs[round % 2], y).and_then(|()| y.scale(2.0)).unwrap();
+            }
             sum.apply_add(&inputs[1 - round % 2], y).and_then(|()| y.scale(0.5)).unwrap();
         }
         drop(sum);
@@ -313,7 +315,7 @@ fn composites_of_many_parts(subject: &Subject) {
     }
 }
 
-/// On a real GPU the long part is still running when the next calls are queued.
+/// On a real GPU the long part is still running when the next calls are queued, in each of a graph's chains in turn.
 fn later_calls_wait_for_the_longest_part(subject: &Subject) {
     let (context, len) = (&subject.context, 64);
     let basis = context.lagrange_basis(F64, shape(1, 1, 2, 2), Quadrature::Gauss).unwrap();

@@ -6,10 +6,11 @@ use std::sync::{Arc, LazyLock};
 
 use cudarc::driver::sys::{self, CUdevice_attribute::*, CUresult};
 
+use super::graph::Graph;
 use super::{Nvrtc, cublas};
-use crate::backend::Stream;
+use crate::backend::{Memo, Stream};
 use crate::error::{Error, ErrorKind, Result, ensure, error};
-use crate::gpu::{BlasLibrary, Capabilities, Compiler, Driver, Launch, Vendor};
+use crate::gpu::{BlasLibrary, Capabilities, Compiler, Driver, Launch, Queued, Vendor};
 use crate::spec::{Memory, Runs};
 
 /// Calls a driver function, and names it in the error.
@@ -19,7 +20,9 @@ macro_rules! call {
     };
 }
 
-fn check(function: &str, status: CUresult) -> Result<()> {
+pub(super) use call;
+
+pub(super) fn check(function: &str, status: CUresult) -> Result<()> {
     let kind = match status {
         CUresult::CUDA_SUCCESS => return Ok(()),
         CUresult::CUDA_ERROR_OUT_OF_MEMORY => ErrorKind::OutOfMemory,
@@ -77,7 +80,7 @@ fn capabilities(device: sys::CUdevice) -> Result<Capabilities> {
 }
 
 /// A reference to a device's primary context, which the host's CUDA runtime uses too.
-struct Primary {
+pub(super) struct Primary {
     device: sys::CUdevice,
     context: sys::CUcontext,
 }
@@ -102,7 +105,7 @@ impl Primary {
     }
 
     /// As [`Primary::enter`], for set-up calls that would otherwise invalidate a graph capture in progress.
-    fn enter_beside_capture<T>(&self, body: impl FnOnce() -> Result<T>) -> Result<T> {
+    pub(super) fn enter_beside_capture<T>(&self, body: impl FnOnce() -> Result<T>) -> Result<T> {
         let mut mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
         // SAFETY: the second exchange puts the thread's own mode back.
         self.enter(|| unsafe {
@@ -133,7 +136,7 @@ pub struct Cuda {
 /// A kernel loaded on an NVIDIA GPU.
 pub struct CudaFunction {
     module: sys::CUmodule,
-    function: sys::CUfunction,
+    pub(super) function: sys::CUfunction,
     /// Whether it was compiled with the wait in `await_predecessor`, and so may start early.
     starts_early: bool,
     primary: Arc<Primary>,
@@ -357,6 +360,23 @@ unsafe impl Driver for Cuda {
                 numAttrs: u32::from(function.starts_early),
             };
             call!(cuLaunchKernelEx(&config, function.function, arguments.as_mut_ptr(), null_mut()))
+        })
+    }
+
+    unsafe fn launch_together(
+        &self,
+        stream: Stream,
+        launches: &[Queued<CudaFunction>],
+        chains: usize,
+        memo: &mut Memo,
+    ) -> Result<()> {
+        // SAFETY: the requirements are this method's.
+        self.primary.enter_beside_capture(|| unsafe {
+            let graph = match memo {
+                Some(graph) => graph,
+                None => memo.insert(Box::new(Graph::new(self.primary.clone(), launches, chains)?)),
+            };
+            graph.downcast_mut::<Graph>().expect("the memo is this driver's").launch(stream, launches)
         })
     }
 

@@ -2,6 +2,7 @@
 
 mod cublas;
 mod driver;
+mod graph;
 mod nvrtc;
 
 use std::path::PathBuf;

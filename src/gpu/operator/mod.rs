@@ -7,6 +7,7 @@ mod grid;
 mod order;
 mod points;
 
+use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -18,13 +19,15 @@ use self::points::AtPoints;
 use super::runtime::{Kernel, Runtime, Scratch};
 use super::source::Words;
 use super::{Driver, LaunchTable};
-use crate::backend::{Device, Fusion, OperatorKernel};
+use crate::backend::{Device, Fusion, Memo, OperatorKernel};
 use crate::error::Result;
 use crate::once::OnceTry;
 use crate::spec::{Bindings, OperatorSpec};
 
 /// The most memory for cubes that do not fit shared memory, unless one block needs more.
 const WORKSPACE_BYTES: usize = 64 << 20;
+/// The parts of a composite that may run at once. More took longer to start on an H100.
+const CHAINS: usize = 4;
 
 type Built<D> = (Kernel<D, Words>, Vec<Word>);
 
@@ -99,6 +102,17 @@ impl<D: Driver> OperatorKernel for Fused<D> {
     }
 
     unsafe fn apply(&self, bindings: &Bindings) -> Result<()> {
+        let workspace = self.workspace.as_ref().map(|(scratch, blocks)| (scratch.lock(), *blocks));
+        let (kernel, blocks, words) =
+            self.bind(bindings, workspace.as_ref().map_or(0, |(scratch, _)| scratch.pointer as usize))?;
+        // SAFETY: each block touches its own elements' entries, and its own part of the workspace.
+        unsafe { kernel.launch_in_parts(blocks, workspace.as_ref().map_or(usize::MAX, |(_, blocks)| *blocks), words) }
+    }
+}
+
+impl<D: Driver> Fused<D> {
+    /// The kernel for these arrays, with its blocks and arguments.
+    fn bind(&self, bindings: &Bindings, workspace: usize) -> Result<(&Kernel<D, Words>, usize, Words)> {
         let mut outputs = self.spec.outputs.iter().zip(bindings.outputs);
         let (kernel, words) = match outputs
             .all(|(port, binding)| port.is_exclusive || self.runtime.driver.adds_natively(binding.values))
@@ -108,11 +122,10 @@ impl<D: Driver> OperatorKernel for Fused<D> {
                 .portable
                 .get_or_try(|| build(&self.runtime, &self.spec, &*self.design, [self.order.is_some(), false]))?,
         };
-        let workspace = self.workspace.as_ref().map(|(scratch, blocks)| (scratch.lock(), *blocks));
         let value = |word: &Word| match *word {
             Word::Fixed(value) => value,
             Word::Context => bindings.context as usize,
-            Word::Workspace => workspace.as_ref().map_or(0, |(scratch, _)| scratch.pointer as usize),
+            Word::Workspace => workspace,
             Word::Order => self.order.as_ref().map_or(0, |order| order.pointer as usize),
             Word::Table(index) => self.tables[index].pointer as usize,
             Word::Orientation(index) => bindings.port(index).orientation as usize,
@@ -120,11 +133,34 @@ impl<D: Driver> OperatorKernel for Fused<D> {
             Word::Offsets(index) => bindings.port(index).offsets as usize,
             Word::Overwrites(index) => bindings.port(index).overwrites.into(),
         };
-        let (blocks, at_once) = (
-            self.spec.elements.div_ceil(self.design.block().elements) * self.spec.columns,
-            workspace.as_ref().map_or(usize::MAX, |(_, blocks)| *blocks),
-        );
-        // SAFETY: each block touches its own elements' entries, and its own part of the workspace.
-        unsafe { kernel.launch_in_parts(blocks, at_once, Words(words.iter().map(value).collect())) }
+        Ok((kernel, self.blocks(), Words(words.iter().map(value).collect())))
     }
+
+    fn blocks(&self) -> usize {
+        self.spec.elements.div_ceil(self.design.block().elements) * self.spec.columns
+    }
+}
+
+/// # Safety
+/// As for [`Backend::apply_together`](crate::backend::Backend::apply_together).
+pub(super) unsafe fn apply_together<D: Driver>(
+    runtime: &Runtime<D>,
+    calls: &[(&dyn OperatorKernel, Bindings)],
+    memo: &mut Memo,
+) -> Result<()> {
+    let (mut launches, mut chains) = (Vec::with_capacity(calls.len()), CHAINS);
+    for (kernel, bindings) in calls {
+        let own: &Fused<D> = (*kernel as &dyn Any).downcast_ref().expect("the kernel is this backend's");
+        if own.workspace.is_some() || own.blocks() > runtime.driver.capabilities().max_blocks {
+            // SAFETY: the requirements are this function's.
+            return calls.iter().try_for_each(|(kernel, bindings)| unsafe { kernel.apply(bindings) });
+        }
+        // Only atomic additions may meet.
+        if bindings.writes_context || own.spec.outputs.iter().any(|port| port.is_exclusive) {
+            chains = 1;
+        }
+        launches.push(own.bind(bindings, 0)?);
+    }
+    // SAFETY: each block touches its own elements' entries, and every kernel has elements.
+    unsafe { runtime.launch_together(launches, chains, memo) }
 }

@@ -112,6 +112,6 @@ impl Operator {
         );
         let built = Built::new(model, mesh, space);
         built.current()?;
-        Ok(Self { terms: vec![Term::Built(Arc::new(built))] })
+        Ok(Self::new(vec![Term::Built(Arc::new(built))]))
     }
 }
