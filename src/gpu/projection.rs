@@ -24,7 +24,7 @@ const RUN_BYTES: usize = 128;
 const CUT_ENTRIES: usize = 256;
 const FINISH_THREADS: usize = 128;
 const MAX_UNIT: usize = 4;
-/// The threads that a block of the first stage aims for, and the loads that each has in flight.
+/// The threads that a block of the first stage aims for, and the most loads that each has in flight.
 const PLANE_THREADS: usize = 288;
 const LOADS: usize = 8;
 /// The sites that a block of a product takes in one step.
@@ -126,7 +126,8 @@ impl<D: Driver> Planner<'_, D> {
                 ("unsigned FREQUENCIES", pass.frequencies.len()),
                 ("unsigned SIGNS", signs),
                 ("bool HAS_ZERO", has_zero.into()),
-                ("unsigned BATCH", LOADS),
+                // With one batch, the compiler loads every row's factors ahead of the sites' loop, and spills them.
+                ("unsigned BATCH", (cut.chunk / cut.chunk.div_ceil(LOADS).max(2)).max(1)),
             ],
             threads: entries.div_ceil(entries.div_ceil(PLANE_THREADS)).next_multiple_of(32),
             registers: Some(if pass.frequencies.len() > 4 { 128 } else { 80 }),
