@@ -12,8 +12,8 @@ use crate::log::log;
 use crate::spec::{Bindings, Memory};
 use crate::vector::{Access, Buffer, Vector};
 
-/// Fewer are as quick one by one.
-const MIN_PARTS: usize = 3;
+/// On an H100, even two small parts take a quarter less time together.
+const MIN_PARTS: usize = 2;
 
 /// The parts with elements, if they are on a device, and each is one kernel that writes the active output alone.
 pub(super) fn kernels(parts: &[Arc<Part>]) -> Option<PerField<(&Part, &Fused)>> {
