@@ -70,7 +70,7 @@ pub unsafe trait Backend: Send + Sync {
     }
 
     /// If it takes [`Motion::AddInOrder`](crate::spec::Motion::AddInOrder), the most bytes of the elements' values for
-    /// which that is as fast as a sum by rows. It spares the table of rows.
+    /// which that is as fast as a sum by rows. It spares the table of rows, and also serves the first few scatters of any size.
     fn in_order_bytes(&self) -> Option<usize> {
         None
     }

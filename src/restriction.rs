@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::ptr::null;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use crate::context::Context;
@@ -14,6 +15,9 @@ use crate::spec::{
     IndexSet, Layout, Memory, Motion, OrientationRow, RestrictionShape, RestrictionSpec, Rows, Transfer,
 };
 use crate::vector::{Access, Buffer, Ownership, Vector};
+
+/// The table by which threads share a scatter takes about as long to build as this many scatters on one thread.
+const SCATTERS_BEFORE_TABLE: usize = 16;
 
 /// Maps a node vector to the values of each element. Clones share the offsets.
 ///
@@ -39,11 +43,19 @@ struct Shared {
     /// These borrow the spec's arrays, so they are dropped first.
     offsets: Option<Buffer>,
     orientation: Option<Buffer>,
-    transpose: Arc<OnceLock<Option<Transpose>>>,
+    transpose: Arc<LazyTranspose>,
     spec: Arc<RestrictionSpec>,
     /// The entries of a vector that come before those that the spec indexes. It ends within its length all the same.
     start: usize,
     context: Context,
+}
+
+#[derive(Default)]
+struct LazyTranspose {
+    /// `None` once it has proved to be of no use.
+    table: OnceLock<Option<Transpose>>,
+    /// The scatters that it would have served.
+    requests: AtomicUsize,
 }
 
 /// The arrays of [`Rows`].
@@ -141,7 +153,7 @@ impl Restriction {
         spec: RestrictionSpec,
         start: usize,
         offsets: Option<Buffer>,
-        transpose: Arc<OnceLock<Option<Transpose>>>,
+        transpose: Arc<LazyTranspose>,
     ) -> Result<Self> {
         let orientation = spec.orientation().map(|orientation| lend(context, orientation.rows())).transpose()?;
         Ok(Self(Arc::new(Shared {
@@ -251,12 +263,13 @@ impl Restriction {
             "a strided restriction that repeats entries is transposed only below 2³² of them"
         );
         let in_order = context.backend().in_order_bytes();
-        if in_order.is_some_and(|bytes| spec.values() <= bytes / scalar.size()) {
+        let is_early = || transpose.requests.fetch_add(1, Ordering::Relaxed) < SCATTERS_BEFORE_TABLE;
+        if in_order.is_some_and(|bytes| spec.values() <= bytes / scalar.size() || is_early()) {
             return Ok(Summation::InOrder);
         }
         // A pass for each component would sum in another order than fewer threads do.
         let is_usable = |own: &Transpose| !own.is_aliased || in_order.is_none();
-        let transpose = transpose.get_or_try(|| Ok(Some(Transpose::new(context, spec)?).filter(is_usable)))?;
+        let transpose = transpose.table.get_or_try(|| Ok(Some(Transpose::new(context, spec)?).filter(is_usable)))?;
         Ok(transpose.as_ref().map_or(Summation::InOrder, Summation::ByRows))
     }
 }

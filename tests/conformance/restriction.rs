@@ -4,7 +4,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use sumfact::ErrorKind::*;
 use sumfact::ScalarType::{C64, F64};
-use sumfact::{Layout, RestrictionShape, RestrictionSpec};
+use sumfact::{Layout, Restriction, RestrictionShape, RestrictionSpec};
 
 use crate::Subject;
 use crate::data::{REALS, download, poisoned, random, refused, upload};
@@ -39,6 +39,7 @@ fn every_kind_in_every_layout(subject: &Subject) {
 
     for (number, (spec, indices)) in offset_cases.into_iter().chain(strided_cases).enumerate() {
         let (restriction, scalar) = (context.restriction(spec.unwrap()).unwrap(), REALS[number % 2]);
+        wear_in(subject, &restriction);
         // Eighths add up with no rounding.
         let [x, own] = [shape.len, indices.len()]
             .map(|len| random(len as u64, len).iter().map(|value| (8.0 * value).round() / 8.0).collect::<Vec<_>>());
@@ -72,6 +73,12 @@ fn every_kind_in_every_layout(subject: &Subject) {
     }
 }
 
+/// On the CPU, threads share a restriction's scatters only after the first sixteen.
+fn wear_in(subject: &Subject, restriction: &Restriction) {
+    let counts = poisoned(restriction.context(), F64, restriction.spec().shape().len);
+    (0..subject.scaled(16, 0)).for_each(|_| restriction.multiplicity(&counts).unwrap());
+}
+
 fn orientations_in_every_form(subject: &Subject) {
     let (context, elements, size) = (&subject.context, subject.scaled(20_011, 61), 4);
     let shape = RestrictionShape { elements, size, components: 2, len: 2 * elements * size };
@@ -86,6 +93,7 @@ fn orientations_in_every_form(subject: &Subject) {
         let given = context
             .restriction(if number == 2 { plain.oriented(&flips) } else { plain.curl_oriented(rows) }.unwrap())
             .unwrap();
+        wear_in(subject, &given);
         // Small integers add up with no rounding.
         let values: Vec<f64> = random(3, shape.len).iter().map(|value| (8.0 * value).round()).collect();
         let strides = layout.node_strides(elements, 2, size);
@@ -140,6 +148,7 @@ fn sums_are_alike_on_any_threads(subject: &Subject) {
             let context = subject.deterministic(threads);
             let restriction = context.restriction(spec.clone()).unwrap();
             let [values, nodes] = [8 * elements, shape.len].map(|len| upload(&context, REALS[1], &random(1, len)));
+            wear_in(subject, &restriction);
             restriction.scatter_add(Layout::ElementMajor, &values, &nodes).unwrap();
             let added = download(&nodes);
             restriction.scatter(Layout::ElementMajor, &values, &nodes).unwrap();
