@@ -72,9 +72,9 @@ impl<T: Real> Arrays<T> {
         self.elements.wrapping_add(element * strides.element + component * strides.component + node * strides.entry)
     }
 
-    /// A row of the element's orientation, or a column, times the values at those addresses: before, at and after the node.
+    /// A row of the element's orientation, or a column, times the values before, at and after the node.
     #[inline(always)]
-    unsafe fn oriented(&self, element: usize, node: usize, transposed: bool, values: [*mut T; 3]) -> T {
+    unsafe fn oriented(&self, element: usize, node: usize, transposed: bool, values: [T; 3]) -> T {
         let size = self.transfer.shape.size;
         // SAFETY: there is a row for each node. Those at an element's ends are zero where they would leave it.
         let row = |node: usize| unsafe { *self.transfer.orientation.add(element * size + node) };
@@ -86,8 +86,7 @@ impl<T: Real> Arrays<T> {
             }
         };
         let factor = |side: usize| T::narrow(FACTORS[usize::from(factors[side].cast_unsigned())].into());
-        // SAFETY: the caller gives the addresses of values.
-        let term = |side: usize| factor(side) * unsafe { *values[side] };
+        let term = |side: usize| factor(side) * values[side];
         let sum = term(0) + term(1) + term(2);
         if !sum.is_nan() {
             return sum;
@@ -137,7 +136,7 @@ impl<T: Real> Arrays<T> {
                         let (own, shared) = (own.add(node * step), first.add(offset));
                         if gathers { (shared, own) } else { (own, shared) }
                     };
-                    let mut window = [ends(0).0; 3];
+                    let mut window = [if is_oriented { *ends(0).0 } else { T::zero() }; 3];
                     // Values that are all read before any is written can share a store.
                     let grouped = if BITS == 0b1000 { shape.size / GROUP * GROUP } else { 0 };
                     for node in (0..grouped / GROUP).map(|group| group * GROUP) {
@@ -146,7 +145,7 @@ impl<T: Real> Arrays<T> {
                     for node in grouped..shape.size {
                         let (source, target) = ends(node);
                         let value = if is_oriented {
-                            window = [window[1], window[2], ends((node + 1).min(shape.size - 1)).0];
+                            window = [window[1], window[2], *ends((node + 1).min(shape.size - 1)).0];
                             self.oriented(element, node, !gathers, window)
                         } else {
                             *source
@@ -170,9 +169,9 @@ impl<T: Real> Arrays<T> {
                     let term = |index: u32| {
                         let (place, size) = (*rows.places.add(index as usize), shape.size as u32);
                         let (element, node) = ((place / size) as usize, (place % size) as usize);
-                        let value = |node: usize| self.on_element(element, component, node.min(shape.size - 1));
+                        let value = |node: usize| *self.on_element(element, component, node.min(shape.size - 1));
                         match self.transfer.orientation.is_null() {
-                            true => *value(node),
+                            true => value(node),
                             false => {
                                 self.oriented(element, node, true, [node.saturating_sub(1), node, node + 1].map(value))
                             }
