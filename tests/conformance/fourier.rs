@@ -1,4 +1,4 @@
-//! Transforms as direct sums, on arrays among guards.
+//! Transforms as plain sums, on arrays among guards.
 
 use std::f64::consts::TAU;
 
@@ -16,7 +16,20 @@ fn sum(range: std::ops::Range<usize>, term: &impl Fn(usize) -> Complex64) -> Com
     if range.len() <= 4 { range.map(term).sum() } else { sum(range.start..middle, term) + sum(middle..range.end, term) }
 }
 
-/// Along the last axes of a dense array. A long axis is summed in two steps, over the digits of its two factors.
+/// A line that is long and composite is summed from the transforms of its interleaved parts. The roots are those of a
+/// multiple of its length.
+fn transformed_line(line: &[Complex64], roots: &[Complex64]) -> Vec<Complex64> {
+    let (len, step) = (line.len(), roots.len() / line.len());
+    let root = |j: usize, k: usize| roots[j * k % len * step];
+    let Some(count) = (2..=len.isqrt()).find(|factor| len > 32 && len % factor == 0) else {
+        return (0..len).map(|k| sum(0..len, &|j| line[j] * root(j, k))).collect();
+    };
+    let part = |j: usize| transformed_line(&line[j..].iter().step_by(count).copied().collect::<Vec<_>>(), roots);
+    let parts: Vec<_> = (0..count).into_par_iter().map(part).collect();
+    (0..len).map(|k| sum(0..count, &|j| parts[j][k % (len / count)] * root(j, k))).collect()
+}
+
+/// Along the last axes of a dense array.
 fn transformed(mut values: Vec<Complex64>, lengths: &[usize], sign: f64) -> Vec<Complex64> {
     for (axis, &len) in lengths.iter().enumerate() {
         let stride: usize = lengths[axis + 1..].iter().product();
@@ -24,19 +37,14 @@ fn transformed(mut values: Vec<Complex64>, lengths: &[usize], sign: f64) -> Vec<
             Complex64::cis(sign * TAU * (if 2 * k > len { k as f64 - len as f64 } else { k as f64 }) / len as f64)
         };
         let roots: Vec<Complex64> = (0..len).map(root).collect();
-        let low = (1..=len.isqrt()).rfind(|&factor| len % factor == 0 && (len > 2000 || factor == 1)).unwrap();
-        let high = len / low;
-        let each = |entry: &(dyn Fn(usize, usize) -> Complex64 + Sync)| -> Vec<Complex64> {
-            (0..values.len())
-                .into_par_iter()
-                .map(|place| entry(place - place / stride % len * stride, place / stride % len))
-                .collect()
-        };
-        let partial = each(&|first, k| {
-            sum(0..high, &|j| values[first + (j * low + k / high) * stride] * roots[j * low * (k % high) % len])
-        });
-        values =
-            each(&|first, k| sum(0..low, &|j| partial[first + (j * high + k % high) * stride] * roots[j * k % len]));
+        let place = |line: usize, j: usize| (line / stride * len + j) * stride + line % stride;
+        let lines: Vec<_> = (0..values.len() / len)
+            .into_par_iter()
+            .map(|line| transformed_line(&(0..len).map(|j| values[place(line, j)]).collect::<Vec<_>>(), &roots))
+            .collect();
+        for (line, results) in lines.into_iter().enumerate() {
+            results.into_iter().enumerate().for_each(|(k, result)| values[place(line, k)] = result);
+        }
     }
     values
 }
@@ -94,7 +102,7 @@ pub fn assert_workspace(plan: &sumfact::Fft, shape: &FftShape) {
     assert!(taken as f64 <= factor * data as f64, "{shape:?} takes {taken} entries of workspace");
 }
 
-/// Compares with the direct sums.
+/// Compares with the plain sums.
 #[track_caller]
 pub fn check(context: &Context, scalar: ScalarType, shape: &FftShape) {
     let (&FftShape { kind, ref lengths, batch, in_place, scale, .. }, real) = (shape, scalar.real());

@@ -61,6 +61,15 @@ impl Laid {
         if self.transpose == Transpose::Conjugate { value.conj() } else { value }
     }
 
+    /// The rows of every matrix of that size, one matrix after the other, or its columns.
+    fn lines(&self, [rows, columns]: [usize; 2], are_rows: bool) -> Vec<Vec<Complex64>> {
+        let [lines, len] = if are_rows { [rows, columns] } else { [columns, rows] };
+        let line = |(product, own)| {
+            (0..len).map(|l| if are_rows { self.get(product, own, l) } else { self.get(product, l, own) }).collect()
+        };
+        (0..self.offsets.len()).flat_map(|product| (0..lines).map(move |own| (product, own))).map(line).collect()
+    }
+
     pub fn matrix<'a>(&self, vector: &'a Vector) -> Matrix<'a> {
         vector.matrix(self.leading).at(self.offsets.first().copied().unwrap_or(0)).every(self.stride)
     }
@@ -117,12 +126,10 @@ impl Gemm {
     #[track_caller]
     pub fn verify(&self, output: &Vector) {
         let ([a, b, c], GemmShape { m, n, k, .. }) = (&self.matrices, self.shape);
-        let mut expected = c.clone();
+        let (mut expected, rows, columns) = (c.clone(), a.lines([m, k], true), b.lines([k, n], false));
         for (product, i, j) in entries(self.coefficients.len(), [m, n]) {
-            let term = || {
-                self.coefficients[product][0]
-                    * (0..k).map(|l| a.get(product, i, l) * b.get(product, l, j)).sum::<Complex64>()
-            };
+            let factors = rows[product * m + i].iter().zip(&columns[product * n + j]);
+            let term = || self.coefficients[product][0] * factors.map(|(x, y)| x * y).sum::<Complex64>();
             *expected.entry(product, i, j) = combined(term, self.coefficients[product], c.get(product, i, j));
         }
         assert_sums(
@@ -165,13 +172,16 @@ pub fn check_update(
     }
     let mut c = Laid::new(scalar, OUTPUT, order, Transpose::No, [n, n], 1);
     let mut expected = c.clone();
-    let (mirror, second) = (|z: Complex64| if is_hermitian { z.conj() } else { z }, if has_b { &b } else { &a });
+    let mirror = |z: Complex64| if is_hermitian { z.conj() } else { z };
+    let [first, second] = [&a, if has_b { &b } else { &a }].map(|laid| laid.lines([n, k], true));
     for (_, i, j) in entries(1, [n, n]) {
         let is_inside = if triangle == Triangle::Lower { i >= j } else { i <= j };
         let is_real = is_hermitian && i == j;
-        let half = |x: &Laid, y: &Laid| (0..k).map(|l| x.get(0, i, l) * mirror(y.get(0, j, l))).sum::<Complex64>();
-        let term = || alpha * half(&a, second) + if has_b { mirror(alpha) * half(&b, &a) } else { Complex64::ZERO };
-        let new = combined(term, [alpha, beta], c.get(0, i, j));
+        let half = |x: &[Vec<_>], y: &[Vec<_>]| x[i].iter().zip(&y[j]).map(|(x, &y)| x * mirror(y)).sum::<Complex64>();
+        let term = || {
+            alpha * half(&first, &second) + if has_b { mirror(alpha) * half(&second, &first) } else { Complex64::ZERO }
+        };
+        let old = c.get(0, i, j);
         if if is_inside { beta == Complex64::ZERO } else { (i + j) % 2 == 0 } {
             *c.entry(0, i, j) = NAN;
         } else if is_real && k > 0 {
@@ -180,10 +190,9 @@ pub fn check_update(
         let is_kept = !is_inside || (k == 0 && beta == Complex64::ONE);
         *expected.entry(0, i, j) = if is_kept {
             c.get(0, i, j)
-        } else if is_real {
-            new.re.into()
         } else {
-            new
+            let new = combined(term, [alpha, beta], old);
+            if is_real { new.re.into() } else { new }
         };
     }
     let vectors = [&a, &b, &c].map(|laid| upload(context, scalar, &laid.values));

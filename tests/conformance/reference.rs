@@ -1,4 +1,4 @@
-//! A basis as a dense matrix, an entry at a time. It shares no code with the product.
+//! A basis as a dense matrix, a row at a time. It shares no code with the product.
 
 use sumfact::{BasisKind, BasisShape, BasisSpec, BasisTask, Layout, Modes, Quadrature, ScalarType};
 
@@ -70,22 +70,29 @@ impl<'a> Dense<'a> {
         }
     }
 
-    /// The matrix entry, and the size that its rounding error is relative to.
-    fn entry(&self, field: usize, mut point: usize, mut node: usize) -> (f64, f64) {
+    /// A point's row of a field's matrix, or if it is transposed a node's column. Each entry comes with the size that its
+    /// rounding error is relative to.
+    fn line(&self, field: usize, mut own: usize) -> Vec<(f64, f64)> {
         let BasisShape { dim, p, q, .. } = self.spec.shape();
-        let (mut entry, mut scale) = (1.0, 1.0);
+        let ([lines, len], mut line) = (if self.task.transposed { [p, q] } else { [q, p] }, vec![(1.0, 1.0)]);
         for axis in 0..dim {
             let (is_derivative, first) = match (self.spec.kind(), self.fields[field]) {
                 (BasisKind::Tensor, own) => (own == (true, axis), 0),
                 (_, (is_derivative, number)) => (is_derivative, number * q),
             };
-            let row =
-                &(if is_derivative { self.spec.grad() } else { self.spec.interp() })[(first + point % q) * p..][..p];
-            entry *= row[node % p];
-            scale *= row[node % p].abs() + (row[0].abs() + row[p / 2].abs() + row[p - 1].abs() + 1.0) / p as f64;
-            (point, node) = (point / q, node / p);
+            let (matrix, mut longer) = (
+                if is_derivative { self.spec.grad() } else { self.spec.interp() },
+                Vec::with_capacity(line.len() * len),
+            );
+            for other in 0..len {
+                let [point, node] = if self.task.transposed { [other, own % lines] } else { [own % lines, other] };
+                let row = &matrix[(first + point) * p..][..p];
+                let size = row[node].abs() + (row[0].abs() + row[p / 2].abs() + row[p - 1].abs() + 1.0) / p as f64;
+                longer.extend(line.iter().map(|(entry, scale)| (entry * row[node], scale * size)));
+            }
+            (line, own) = (longer, own / lines);
         }
-        (entry, scale)
+        line
     }
 
     /// The output's entry at `index`, and the size that its rounding error is relative to.
@@ -105,14 +112,14 @@ impl<'a> Dense<'a> {
         let (mut sum, mut scale) = (0.0, 0.0);
         let mut add = |(entry, size): (f64, f64), value: f64| (sum, scale) = (sum + entry * value, scale + size);
         if self.task.transposed {
-            for (field, point) in
-                (0..self.fields.len()).flat_map(|field| (0..self.points).map(move |point| (field, point)))
-            {
-                add(self.entry(field, point, entry), input[self.point_index(field, component, element, point)]);
+            for field in 0..self.fields.len() {
+                for (point, factor) in self.line(field, entry).into_iter().enumerate() {
+                    add(factor, input[self.point_index(field, component, element, point)]);
+                }
             }
         } else if field < self.fields.len() {
-            for node in 0..self.nodes {
-                add(self.entry(field, entry, node), input[self.node_index(component, element, node)]);
+            for (node, factor) in self.line(field, entry).into_iter().enumerate() {
+                add(factor, input[self.node_index(component, element, node)]);
             }
         } else {
             let weight: f64 = (0..dim as u32).map(|axis| self.spec.weights()[entry / q.pow(axis) % q]).product();

@@ -1,10 +1,9 @@
 //! `libhiprtc` and `libamd_comgr`. Every kernel goes through g++, and a sample through the real hipRTC too.
 
-use std::collections::HashMap;
 use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
 use std::path::PathBuf;
 use std::ptr::{null, null_mut};
-use std::sync::{LazyLock, Mutex};
+use std::sync::LazyLock;
 
 use libloading::Library;
 
@@ -151,14 +150,8 @@ api! {
         c_uint::from(headers != 0)
     }
     fn hiprtcCompileProgram(program: &mut Program, count: c_int, options: *const *const c_char) {
-        type Outcomes = HashMap<(String, Vec<String>), Result<Vec<u8>, String>>;
-        // The tests share many kernels.
-        static OUTCOMES: LazyLock<Mutex<Outcomes>> = LazyLock::new(Mutex::default);
         let options = (0..count as usize).map(|index| CStr::from_ptr(*options.add(index)).to_str().unwrap().to_owned());
-        let key = (program.source.clone(), options.collect::<Vec<_>>());
-        let known = OUTCOMES.lock().unwrap().get(&key).cloned();
-        program.outcome = known.unwrap_or_else(|| compile(&key.0, &key.1));
-        OUTCOMES.lock().unwrap().insert(key, program.outcome.clone());
+        program.outcome = compile(&program.source, &options.collect::<Vec<_>>());
         if program.outcome.is_ok() { 0 } else { COMPILATION_FAILED }
     }
     fn hiprtcGetCodeSize(program: &Program, size: *mut usize) { *size = program.code().len(); 0 }
