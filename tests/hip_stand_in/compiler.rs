@@ -1,7 +1,10 @@
 //! `libhiprtc` and `libamd_comgr`. Every kernel goes through g++, and a sample through the real hipRTC too.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
-use std::path::PathBuf;
+use std::fs::File;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::ptr::{null, null_mut};
 use std::sync::LazyLock;
 
@@ -86,11 +89,23 @@ fn may_spill(entry: &str, source: &str) -> bool {
     exceeds('p', 9usize) || exceeds('q', 10) || source.contains("CEED_QFUNCTION(Scale")
 }
 
+/// Many kernels are the same for both widths of wave, so their processes share g++'s output in the stand-in's folder.
+fn emulated_code(source: &str) -> Result<Vec<u8>, String> {
+    let name = format!("{:x}.so", BuildHasherDefault::<DefaultHasher>::new().hash_one(source));
+    let path = Path::new(&std::env::var_os("ROCM_PATH").expect("ROCM_PATH names the stand-in")).join(name);
+    let mut file = File::options().create(true).append(true).open(&path).unwrap();
+    file.lock().unwrap();
+    if file.metadata().unwrap().len() == 0 {
+        file.write_all(&emulator::compile(source, &[])?).unwrap();
+    }
+    Ok(std::fs::read(path).unwrap())
+}
+
 fn compile(source: &str, options: &[String]) -> Result<Vec<u8>, String> {
     let (targets, others): (Vec<String>, Vec<String>) =
         options.iter().cloned().partition(|option| option.starts_with("--offload-arch="));
     let architecture = targets.first().ok_or("no architecture was given")?.split_once('=').unwrap().1;
-    let (entry, code) = (sample::entry(source), emulator::compile(source, &[]));
+    let (entry, code) = (sample::entry(source), emulated_code(source));
     // A kernel for one processor with waves of 64 serves to check the other too.
     let sibling = architecture.starts_with("gfx90a").then(|| ("gfx942", sample::family(entry)));
     // The two widths of wave share the names between them, and each takes every family.
