@@ -81,14 +81,14 @@ pub unsafe trait Backend: Send + Sync {
         Ok(Fusion::Impossible(format!("the {} backend has no operators", self.name())))
     }
 
-    /// Applies several of its own kernels, all of which add to one output. A composite passes the same memo each time.
+    /// Does several steps of an operator at once. The operator passes the same memo each time.
     ///
     /// # Safety
-    /// As for [`OperatorKernel::apply`], with each kernel's bindings.
-    unsafe fn apply_together(&self, calls: &[(&dyn OperatorKernel, Bindings)], memo: &mut Memo) -> Result<()> {
+    /// As for [`Sum::apply_one_by_one`].
+    unsafe fn apply_together(&self, sum: &Sum, memo: &mut Memo) -> Result<()> {
         let _ = memo;
         // SAFETY: the requirements are this method's.
-        calls.iter().try_for_each(|(kernel, bindings)| unsafe { kernel.apply(bindings) })
+        unsafe { sum.apply_one_by_one(self) }
     }
 
     /// Whether results must be repeatable although an operator's kernel adds in no fixed order. Its outputs are
@@ -134,6 +134,30 @@ pub unsafe trait Backend: Send + Sync {
     unsafe fn pack_pairs(&self, packing: &PairPacking) -> Result<()> {
         let _ = packing;
         Err(error!(Unsupported, "the {} backend has no tensors", self.name()))
+    }
+}
+
+/// A backend's own kernels, all of which add to one output.
+pub struct Sum<'a> {
+    /// The output's type, length and array, if it is to be zeroed first.
+    pub zeroed: Option<(ScalarType, usize, *mut u8)>,
+    /// Each kernel, with its arrays.
+    pub terms: &'a [(&'a dyn OperatorKernel, Bindings<'a>)],
+}
+
+impl Sum<'_> {
+    /// Does each step on its own.
+    ///
+    /// # Safety
+    /// As for [`Backend::map`] and [`OperatorKernel::apply`]. The kernels are that backend's.
+    pub unsafe fn apply_one_by_one(&self, backend: &(impl Backend + ?Sized)) -> Result<()> {
+        // SAFETY: the requirements are this method's, and a fill has no inputs.
+        unsafe {
+            if let Some((scalar, len, start)) = self.zeroed {
+                backend.map(MapOp::Fill(Complex64::ZERO), scalar, len, start, [std::ptr::null(); 2])?;
+            }
+            self.terms.iter().try_for_each(|(kernel, bindings)| kernel.apply(bindings))
+        }
     }
 }
 

@@ -57,6 +57,8 @@ pub struct Queued<'a, F> {
     pub launch: Launch,
     /// The value of each parameter.
     pub arguments: &'a [usize],
+    /// The number of an earlier one that it must wait for.
+    pub after: Option<usize>,
 }
 
 impl<F> Queued<'_, F> {
@@ -148,19 +150,18 @@ pub unsafe trait Driver: Send + Sync + 'static {
         arguments: &mut [*mut c_void],
     ) -> Result<()>;
 
-    /// Queues kernels of which each must wait for the one that is `chains` before it, and may for any earlier one.
+    /// Queues kernels, each of which may also wait for any earlier one.
     ///
     /// # Safety
     /// As for [`Driver::launch`]. The stream is not capturing. The memo is empty, or from a call with the same
-    /// functions and chains, and is dropped before those functions.
+    /// functions and waits, and is dropped before those functions.
     unsafe fn launch_together(
         &self,
         stream: Stream,
         launches: &[Queued<Self::Function>],
-        chains: usize,
         memo: &mut Memo,
     ) -> Result<()> {
-        let _ = (chains, memo);
+        let _ = memo;
         // SAFETY: the requirements are this method's.
         launches
             .iter()

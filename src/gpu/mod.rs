@@ -25,6 +25,7 @@ mod runtime;
 mod source;
 mod steps;
 mod tensor;
+mod together;
 mod transfer;
 mod vector;
 
@@ -41,12 +42,12 @@ use self::runtime::Runtime;
 use self::tensor::TensorKernels;
 use self::transfer::Transfers;
 use self::vector::VectorKernels;
-use crate::backend::{Backend, BasisKernel, Device, FftKernel, Fusion, Memo, OperatorKernel, ProjectionKernel};
+use crate::backend::{Backend, BasisKernel, Device, FftKernel, Fusion, Memo, ProjectionKernel, Sum};
 use crate::error::Result;
 use crate::scalar::ScalarType;
 use crate::spec::{
-    BasisSpec, BasisTask, Bindings, FftSpec, MapOp, OperatorSpec, PairPacking, Permutation, Products, ProjectionSpec,
-    ReduceOp, Resource, Transfer,
+    BasisSpec, BasisTask, FftSpec, MapOp, OperatorSpec, PairPacking, Permutation, Products, ProjectionSpec, ReduceOp,
+    Resource, Transfer,
 };
 
 /// Computes on one GPU, with kernels compiled when they are first used.
@@ -169,9 +170,14 @@ unsafe impl<D: Driver> Backend for Gpu<D> {
         operator::kernel(&self.runtime, &self.shapes, spec)
     }
 
-    unsafe fn apply_together(&self, calls: &[(&dyn OperatorKernel, Bindings)], memo: &mut Memo) -> Result<()> {
+    unsafe fn apply_together(&self, sum: &Sum, memo: &mut Memo) -> Result<()> {
         // SAFETY: the requirements are this method's.
-        unsafe { operator::apply_together(&self.runtime, calls, memo) }
+        unsafe {
+            match operator::calls(sum, &self.vectors)? {
+                Some(mut calls) => together::launch(&self.runtime, &mut calls, memo),
+                None => sum.apply_one_by_one(self),
+            }
+        }
     }
 
     fn needs_ordered_sums(&self) -> bool {

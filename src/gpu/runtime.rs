@@ -10,8 +10,9 @@ use parking_lot::{Mutex, RwLock};
 
 use super::cache::{KernelCache, Key};
 use super::source::{Arguments, Source, Words};
-use super::{Compiler, Driver, Launch, Queued};
-use crate::backend::{Device, Link, Memo, Stream};
+use super::together::Call;
+use super::{Compiler, Driver, Launch};
+use crate::backend::{Device, Link, Stream};
 use crate::error::{Error, Result, ensure};
 use crate::log::log;
 use crate::scalar::ScalarType;
@@ -32,7 +33,13 @@ pub(super) struct Runtime<D: Driver> {
 }
 
 /// Present until it is dropped.
-struct Loaded<D: Driver>(Option<D::Function>, Arc<Runtime<D>>);
+pub(super) struct Loaded<D: Driver>(Option<D::Function>, Arc<Runtime<D>>);
+
+impl<D: Driver> Loaded<D> {
+    pub(super) fn get(&self) -> &D::Function {
+        self.0.as_ref().expect("present until dropped")
+    }
+}
 
 impl<D: Driver> Drop for Loaded<D> {
     fn drop(&mut self) {
@@ -51,13 +58,6 @@ pub(super) struct Kernel<D: Driver, A> {
     threads: u32,
     shared_bytes: u32,
     arguments: PhantomData<fn(A)>,
-}
-
-/// The driver's memo for launches that go together, before the kernels that it may refer to.
-struct Together<D: Driver> {
-    memo: Memo,
-    functions: Vec<Arc<Loaded<D>>>,
-    chains: usize,
 }
 
 type Member = (&'static str, ScalarType);
@@ -120,7 +120,7 @@ impl<D: Driver> Runtime<D> {
     }
 
     /// Takes a result of [`Runtime::stream`].
-    fn is_recording(&self, stream: Stream) -> bool {
+    pub(super) fn is_recording(&self, stream: Stream) -> bool {
         // SAFETY: the stream is alive.
         stream != Stream::DEFAULT && unsafe { self.driver.is_capturing(stream) }
     }
@@ -181,44 +181,6 @@ impl<D: Driver> Runtime<D> {
         self.synchronize().map(|()| copy)
     }
 
-    /// Queues kernels with their blocks, as [`Driver::launch_together`] does.
-    ///
-    /// # Safety
-    /// As for [`Kernel::launch`], and each has from 1 to as many blocks as one launch can.
-    pub(super) unsafe fn launch_together(
-        &self,
-        mut kernels: Vec<(&Kernel<D, Words>, usize, Words)>,
-        chains: usize,
-        memo: &mut Memo,
-    ) -> Result<()> {
-        let functions = || kernels.iter().map(|(kernel, ..)| &kernel.function);
-        let known = memo.as_mut().and_then(|memo| memo.downcast_mut::<Together<D>>());
-        let known = known.filter(|known| {
-            known.chains == chains && known.functions.iter().map(Arc::as_ptr).eq(functions().map(Arc::as_ptr))
-        });
-        let stream = self.stream();
-        let is_capturing = self.is_recording(stream);
-        let Some(known) = known.filter(|_| !is_capturing) else {
-            // Making a graph pays only for kernels that come again.
-            if !is_capturing {
-                *memo = Some(Box::new(Together { memo: None, functions: functions().cloned().collect(), chains }));
-            }
-            // SAFETY: the requirements are this method's.
-            return kernels.into_iter().try_for_each(|(kernel, blocks, words)| unsafe { kernel.launch(blocks, words) });
-        };
-        // The first block is the last parameter.
-        kernels.iter_mut().for_each(|(.., Words(words))| words.push(0));
-        let launches: Vec<_> = (kernels.iter())
-            .map(|(kernel, blocks, Words(words))| Queued {
-                function: kernel.function.0.as_ref().expect("present until dropped"),
-                launch: Launch { blocks: *blocks as u32, threads: kernel.threads, shared_bytes: kernel.shared_bytes },
-                arguments: words,
-            })
-            .collect();
-        // SAFETY: the requirements are this method's, and the memo is for these functions.
-        unsafe { self.driver.launch_together(stream, &launches, chains, &mut known.memo) }
-    }
-
     pub(super) fn refuse_capture(&self, what: &str) -> Result<()> {
         ensure!(!self.is_capturing(), Capturing, "{what} cannot be part of a graph capture");
         Ok(())
@@ -226,6 +188,13 @@ impl<D: Driver> Runtime<D> {
 }
 
 impl<D: Driver, A: Arguments> Kernel<D, A> {
+    /// The launch with the words of these arguments, if one can have that many blocks.
+    pub(super) fn call(&self, blocks: usize, words: Words, after: Option<usize>) -> Option<Call<D>> {
+        let launch = Launch { blocks: blocks as u32, threads: self.threads, shared_bytes: self.shared_bytes };
+        let fits = blocks <= self.function.1.driver.capabilities().max_blocks;
+        fits.then(|| Call { function: self.function.clone(), launch, words, after })
+    }
+
     /// # Safety
     /// The kernel stays within valid memory, given these arguments and blocks.
     pub(super) unsafe fn launch(&self, blocks: usize, arguments: A) -> Result<()> {
@@ -236,8 +205,8 @@ impl<D: Driver, A: Arguments> Kernel<D, A> {
     /// # Safety
     /// As for [`Kernel::launch`], where no launch has more blocks than `at_once`.
     pub(super) unsafe fn launch_in_parts(&self, blocks: usize, at_once: usize, mut arguments: A) -> Result<()> {
-        let (Loaded(function, runtime), driver) = (&*self.function, &self.function.1.driver);
-        let function = function.as_ref().expect("present until dropped");
+        let (function, runtime) = (self.function.get(), &self.function.1);
+        let driver = &runtime.driver;
         let limit = driver.capabilities().max_blocks.min(at_once);
         (0..blocks).step_by(limit).try_for_each(|first_block| {
             let blocks = limit.min(blocks - first_block) as u32;

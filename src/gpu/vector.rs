@@ -6,8 +6,9 @@ use num_complex::Complex64;
 use parking_lot::Mutex;
 
 use super::Driver;
-use super::runtime::{Family, Runtime, Scratch};
-use super::source::{Source, arguments};
+use super::runtime::{Family, Kernel, Runtime, Scratch};
+use super::source::{Source, Words, arguments};
+use super::together::Call;
 use crate::backend::Device;
 use crate::error::Result;
 use crate::scalar::ScalarType;
@@ -52,6 +53,10 @@ fn per_thread(scalar: ScalarType) -> usize {
     BYTES_PER_THREAD / scalar.size()
 }
 
+fn blocks(scalar: ScalarType, len: usize) -> usize {
+    len.div_ceil(THREADS * per_thread(scalar))
+}
+
 fn declare<A>(source: &mut Source<A>, scalar: ScalarType) {
     source.numbers(scalar, scalar.real().size());
     source.constant("unsigned PER_THREAD", per_thread(scalar));
@@ -68,6 +73,23 @@ impl<D: Driver> VectorKernels<D> {
         }
     }
 
+    fn map_kernel(&self, op: MapOp, scalar: ScalarType) -> Result<Arc<Kernel<D, MapArguments>>> {
+        let name = op.into();
+        self.maps.kernel(name, scalar, |source| {
+            declare(source, scalar);
+            source.statement(format!(
+                "map<{name}>(block, out, x, y, len, scalar::of(alpha_re, alpha_im), scalar::of(beta_re, beta_im))"
+            ));
+        })
+    }
+
+    /// The launch that zeroes an array, if one is enough.
+    pub(super) fn zeroing(&self, scalar: ScalarType, len: usize, out: *mut u8) -> Result<Option<Call<D>>> {
+        // These are the `MapArguments`, whose coefficients have no bits set.
+        let words = Words([out as usize, 0, 0, len, 0, 0, 0, 0].into_iter().collect());
+        Ok(self.map_kernel(MapOp::Fill(Complex64::ZERO), scalar)?.call(blocks(scalar, len), words, None))
+    }
+
     /// # Safety
     /// As for [`Backend::map`](crate::backend::Backend::map).
     pub(super) unsafe fn map(
@@ -78,18 +100,12 @@ impl<D: Driver> VectorKernels<D> {
         out: *mut u8,
         [x, y]: [*const u8; 2],
     ) -> Result<()> {
-        let name = op.into();
-        let kernel = self.maps.kernel(name, scalar, |source| {
-            declare(source, scalar);
-            source.statement(format!(
-                "map<{name}>(block, out, x, y, len, scalar::of(alpha_re, alpha_im), scalar::of(beta_re, beta_im))"
-            ));
-        })?;
+        let kernel = self.map_kernel(op, scalar)?;
         let [alpha, beta] = op.coefficients();
         let arguments =
             MapArguments { out, x, y, len, alpha_re: alpha.re, alpha_im: alpha.im, beta_re: beta.re, beta_im: beta.im };
         // SAFETY: the kernel touches `len` entries of the arrays that the operation uses.
-        unsafe { kernel.launch(len.div_ceil(THREADS * per_thread(scalar)), arguments) }
+        unsafe { kernel.launch(blocks(scalar, len), arguments) }
     }
 
     /// # Safety
@@ -116,7 +132,7 @@ impl<D: Driver> VectorKernels<D> {
                 vec![Complex64::ZERO; MAX_PARTIALS],
             )),
         };
-        let results = &mut on_host[..len.div_ceil(THREADS * per_thread(scalar)).min(MAX_PARTIALS)];
+        let results = &mut on_host[..blocks(scalar, len).min(MAX_PARTIALS)];
         let scale = if let ReduceOp::SumSquares(scale) = op { scale } else { 1.0 };
         // SAFETY: the kernel reads `len` entries and writes a result for each block. The lock is held until they are read.
         unsafe {

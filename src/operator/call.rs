@@ -123,7 +123,7 @@ pub(super) fn run(parts: &[Arc<Part>], input: Option<&Vector>, output: Option<&V
     run_with_memo(parts, None, input, output, adds)
 }
 
-/// As [`run`]. With a memo of their own, the parts may run together.
+/// As [`run`]. With a memo of their own, the steps may run together.
 pub(super) fn run_with_memo(
     parts: &[Arc<Part>],
     memo: Option<&Mutex<Memo>>,
@@ -146,7 +146,7 @@ pub(super) fn run_with_memo(
     unwritten.map_or(Ok(()), |output| output.fill(0.0))?;
     let apply = |output: Option<&Vector>| {
         if let (Some(memo), Some(output)) = (memo, output)
-            && let Some(kernels) = together::kernels(parts)
+            && let Some(kernels) = together::kernels(parts, !adds)
         {
             return together::apply(&kernels, &mut memo.lock(), input, (output, !adds));
         }

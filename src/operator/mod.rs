@@ -53,13 +53,13 @@ enum Term {
 #[derive(Clone)]
 pub struct Operator {
     terms: Vec<Term>,
-    /// The backend's, for running the terms together.
-    memo: Arc<Mutex<Memo>>,
+    /// The backend's, for running the steps together: where they overwrite, and where they add.
+    memos: Arc<[Mutex<Memo>; 2]>,
 }
 
 impl Operator {
     fn new(terms: Vec<Term>) -> Self {
-        Self { terms, memo: Arc::default() }
+        Self { terms, memos: Arc::default() }
     }
 
     fn of(part: Part) -> Self {
@@ -75,7 +75,7 @@ impl Operator {
     ///
     /// The input or the output may be `None` if no field of that kind is active. A refused call changes nothing.
     pub fn apply<'a>(&self, input: impl Into<Option<&'a Vector>>, output: impl Into<Option<&'a Vector>>) -> Result<()> {
-        run_with_memo(&self.parts()?, Some(&self.memo), input.into(), output.into(), false)
+        run_with_memo(&self.parts()?, Some(&self.memos[0]), input.into(), output.into(), false)
     }
 
     /// Adds the operator's result to the output, and to each passive output.
@@ -84,7 +84,7 @@ impl Operator {
         input: impl Into<Option<&'a Vector>>,
         output: impl Into<Option<&'a Vector>>,
     ) -> Result<()> {
-        run_with_memo(&self.parts()?, Some(&self.memo), input.into(), output.into(), true)
+        run_with_memo(&self.parts()?, Some(&self.memos[1]), input.into(), output.into(), true)
     }
 
     /// Overwrites the vector with the diagonal of an operator that is linear in its active input.

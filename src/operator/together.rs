@@ -1,4 +1,4 @@
-//! A composite's parts as one piece of work, for a device on which starting a small part takes longer than running it.
+//! An application as one piece of work, for a device on which starting a small step takes longer than running it.
 
 use std::ptr::null_mut;
 use std::sync::Arc;
@@ -6,24 +6,23 @@ use std::sync::Arc;
 use super::fused::{Fused, Target};
 use super::part::Part;
 use super::per_field::{PerField, try_extend};
-use crate::backend::Memo;
+use crate::backend::{Memo, Sum};
 use crate::error::Result;
 use crate::log::log;
 use crate::spec::{Bindings, Memory};
 use crate::vector::{Access, Buffer, Vector};
 
-/// On an H100, even two small parts take a quarter less time together.
-const MIN_PARTS: usize = 2;
-
-/// The parts with elements, if they are on a device, and each is one kernel that writes the active output alone.
-pub(super) fn kernels(parts: &[Arc<Part>]) -> Option<PerField<(&Part, &Fused)>> {
-    parts.get(MIN_PARTS - 1).filter(|part| part.function.context.memory() == Memory::Device)?;
+/// The parts with elements, if they are on a device, and each is one kernel that writes the active output alone. A lone
+/// part counts only where zeroing is a step before it.
+pub(super) fn kernels(parts: &[Arc<Part>], overwrites: bool) -> Option<PerField<(&Part, &Fused)>> {
+    parts.first().filter(|part| part.function.context.memory() == Memory::Device)?;
     let is_plain = |part: &Part| matches!(&part.slots[1][..], [slot] if slot.passive.is_none());
     let mut kernels = PerField::new();
     for part in parts.iter().filter(|part| part.domain.elements > 0 || !is_plain(part)) {
         kernels.push((&**part, part.fused().filter(|_| is_plain(part))?));
     }
-    (kernels.len() >= MIN_PARTS).then_some(kernels)
+    let zeroes = overwrites && kernels.iter().any(|(_, kernel)| !kernel.is_exclusive());
+    (kernels.len() > 1 || zeroes).then_some(kernels)
 }
 
 /// The vectors have been checked against their restrictions and each other.
@@ -45,7 +44,8 @@ pub(super) fn apply(
         contexts.push((buffer.identity(), buffer.operand(access, "the function's context")?));
     }
     let target = output.operand(Access::of_output(!overwrites), "an output")?;
-    let (mut sources, mut bound, mut starts) = (Vec::new(), [PerField::new(), PerField::new()], vec![[0; 2]]);
+    let (mut sources, mut bound, mut starts) =
+        (PerField::new(), [PerField::new(), PerField::new()], PerField::from_iter([[0; 2]]));
     for (part, kernel) in kernels {
         let first = sources.len();
         for slot in &part.slots[0] {
@@ -67,13 +67,9 @@ pub(super) fn apply(
             (kernel.kernel(), Bindings { context, writes_context: matches!(data, Some((_, true))), inputs, outputs })
         })
         .collect();
+    let zeroed = overwrites.then(|| (output.scalar(), output.len(), target.pointer()));
     // SAFETY: every array is leased in the backend's memory and long enough, and the output meets no input.
-    unsafe {
-        if overwrites {
-            output.context().zero(output.scalar(), output.len(), target.pointer())?;
-        }
-        output.context().backend().apply_together(&calls, memo)?;
-    }
+    unsafe { output.context().backend().apply_together(&Sum { zeroed, terms: &calls }, memo)? };
     target.finish()?;
     contexts.into_iter().try_for_each(|(_, lease)| lease.finish())
 }

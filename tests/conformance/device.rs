@@ -128,10 +128,10 @@ fn graphs_replay_operators(subject: &Subject) {
     let problem = Case::new(2, 2, 3000, &[u, Field::data(1)], &[u]).on(&subject.context);
     let part = problem.builder.clone().build().unwrap();
     let [x, y] = [0, 1].map(|seed| upload(&subject.context, F64, &random(seed, problem.len)));
-    // Outside a capture, several parts are a graph of their own.
+    // Outside a capture, each has become a graph of its own.
     for parts in [1, 3] {
         let operator = sumfact::Operator::composite(vec![&part; parts]);
-        (0..parts).for_each(|_| operator.apply(&x, &y).unwrap());
+        (0..3).for_each(|_| operator.apply(&x, &y).unwrap());
         let replay = subject.host().capture(stream, &mut || operator.apply(&x, &y).unwrap());
         for values in [2, 3].map(|seed| random(seed, problem.len)) {
             x.copy_from_slice(&values).unwrap();

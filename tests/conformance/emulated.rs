@@ -172,19 +172,16 @@ unsafe impl Driver for Emulated {
         unsafe { self.machine.launch(stream.0.addr(), kernel, sizes, arguments.as_ptr()) }.map_err(error)
     }
 
-    /// Runs the last chain first, as a graph may.
-    unsafe fn launch_together(
-        &self,
-        stream: Stream,
-        launches: &[Queued<Arc<Kernel>>],
-        chains: usize,
-        _: &mut Memo,
-    ) -> Result<()> {
-        (0..chains).rev().try_for_each(|chain| {
-            let mut own = launches.iter().skip(chain).step_by(chains);
+    /// Runs the last one that is ready, as a graph may.
+    unsafe fn launch_together(&self, stream: Stream, launches: &[Queued<Arc<Kernel>>], _: &mut Memo) -> Result<()> {
+        let mut ready: Vec<usize> = (0..launches.len()).filter(|&index| launches[index].after.is_none()).collect();
+        while let Some(index) = ready.pop() {
+            let own = &launches[index];
             // SAFETY: the requirements are this method's.
-            own.try_for_each(|own| unsafe { self.launch(stream, own.function, own.launch, &mut own.pointers()) })
-        })
+            unsafe { self.launch(stream, own.function, own.launch, &mut own.pointers())? };
+            ready.extend((index..launches.len()).filter(|&later| launches[later].after == Some(index)));
+        }
+        Ok(())
     }
 }
 

@@ -273,7 +273,7 @@ fn composites(subject: &Subject) {
     problems[0].assert_close(&y, &total(&Problem::diagonal, 7.0), "a composite's diagonal");
 }
 
-/// A GPU starts these in one go from their second application on, and lets those with atomic additions overlap.
+/// A GPU starts these and their zeroing in one go once they come again, and lets those with atomic additions overlap.
 fn composites_of_many_parts(subject: &Subject) {
     let (context, elements) = (&subject.context, subject.scaled(2001, 6));
     let own = Field { nodes: Nodes::Own, ..Field::active(Interp, 1, 3) };
@@ -292,7 +292,7 @@ fn composites_of_many_parts(subject: &Subject) {
         values.each_ref().map(|x| upload(context, F64, x)),
         values.each_ref().map(|x| problems.each_ref().map(|problem| problem.result(x))),
     );
-    for parts in [&[0, 1, 2, 0, 0, 1, 0][..], &[3, 0, 3, 3, 1], &[0, 4, 1, 0]] {
+    for parts in [&[0, 1, 2, 0, 0, 1, 0][..], &[3, 0, 3, 3, 1], &[0, 4, 1, 0], &[1], &[2, 0], &[3]] {
         let sum = Operator::composite(parts.iter().map(|&part| &operators[part]));
         let outputs = [(); 6].map(|()| poisoned(context, F64, len));
         outputs.iter().for_each(|y| y.sync(context.memory()).unwrap());

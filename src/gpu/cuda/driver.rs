@@ -363,18 +363,12 @@ unsafe impl Driver for Cuda {
         })
     }
 
-    unsafe fn launch_together(
-        &self,
-        stream: Stream,
-        launches: &[Queued<CudaFunction>],
-        chains: usize,
-        memo: &mut Memo,
-    ) -> Result<()> {
+    unsafe fn launch_together(&self, stream: Stream, launches: &[Queued<CudaFunction>], memo: &mut Memo) -> Result<()> {
         // SAFETY: the requirements are this method's.
         self.primary.enter_beside_capture(|| unsafe {
             let graph = match memo {
                 Some(graph) => graph,
-                None => memo.insert(Box::new(Graph::new(self.primary.clone(), launches, chains)?)),
+                None => memo.insert(Box::new(Graph::new(self.primary.clone(), launches)?)),
             };
             graph.downcast_mut::<Graph>().expect("the memo is this driver's").launch(stream, launches)
         })

@@ -44,17 +44,15 @@ fn parameters(
 }
 
 impl Graph {
-    /// Each launch waits for the one that is `chains` before it.
-    ///
     /// # Safety
     /// That context is current and the functions', and the arguments suit them.
-    pub(super) unsafe fn new(primary: Arc<Primary>, launches: &[Queued<CudaFunction>], chains: usize) -> Result<Self> {
+    pub(super) unsafe fn new(primary: Arc<Primary>, launches: &[Queued<CudaFunction>]) -> Result<Self> {
         // SAFETY: the caller's promise. What has been made is destroyed if a later call fails.
         unsafe {
             let mut graph =
                 Self { template: query!(cuGraphCreate(0))?, executable: null_mut(), nodes: Vec::new(), primary };
-            for (index, own) in launches.iter().enumerate() {
-                let earlier = index.checked_sub(chains).map_or(null(), |earlier| &raw const graph.nodes[earlier].0);
+            for own in launches {
+                let earlier = own.after.map_or(null(), |earlier| &raw const graph.nodes[earlier].0);
                 let (count, pointers) = (usize::from(!earlier.is_null()), &mut own.pointers());
                 let node = query!(cuGraphAddKernelNode_v2(graph.template, earlier, count, &parameters(own, pointers)))?;
                 graph.nodes.push((node, own.launch, own.arguments.to_vec()));

@@ -11,6 +11,7 @@ use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 
 use self::dense::Dense;
 use self::frame::{Block, Design, Frame, Word};
@@ -18,8 +19,10 @@ use self::order::better_order;
 use self::points::AtPoints;
 use super::runtime::{Kernel, Runtime, Scratch};
 use super::source::Words;
+use super::together::Call;
+use super::vector::VectorKernels;
 use super::{Driver, LaunchTable};
-use crate::backend::{Device, Fusion, Memo, OperatorKernel};
+use crate::backend::{Device, Fusion, OperatorKernel, Sum};
 use crate::error::Result;
 use crate::once::OnceTry;
 use crate::spec::{Bindings, OperatorSpec};
@@ -141,26 +144,33 @@ impl<D: Driver> Fused<D> {
     }
 }
 
-/// # Safety
-/// As for [`Backend::apply_together`](crate::backend::Backend::apply_together).
-pub(super) unsafe fn apply_together<D: Driver>(
-    runtime: &Runtime<D>,
-    calls: &[(&dyn OperatorKernel, Bindings)],
-    memo: &mut Memo,
-) -> Result<()> {
-    let (mut launches, mut chains) = (Vec::with_capacity(calls.len()), CHAINS);
-    for (kernel, bindings) in calls {
-        let own: &Fused<D> = (*kernel as &dyn Any).downcast_ref().expect("the kernel is this backend's");
-        if own.workspace.is_some() || own.blocks() > runtime.driver.capabilities().max_blocks {
-            // SAFETY: the requirements are this function's.
-            return calls.iter().try_for_each(|(kernel, bindings)| unsafe { kernel.apply(bindings) });
-        }
-        // Only atomic additions may meet.
-        if bindings.writes_context || own.spec.outputs.iter().any(|port| port.is_exclusive) {
-            chains = 1;
-        }
-        launches.push(own.bind(bindings, 0)?);
+/// The launches of a sum, unless they are better queued one by one.
+pub(super) fn calls<D: Driver>(sum: &Sum, vectors: &VectorKernels<D>) -> Result<Option<SmallVec<Call<D>, 2>>> {
+    let terms = || {
+        sum.terms.iter().map(|(kernel, bindings)| {
+            ((*kernel as &dyn Any).downcast_ref::<Fused<D>>().expect("the kernel is this backend's"), bindings)
+        })
+    };
+    // A launch on its own overlaps the one before, which gains more once the host is ahead of the device.
+    let is_long = |own: &Fused<D>| own.blocks() > own.runtime.driver.capabilities().multiprocessors;
+    let is_alone = sum.terms.len() == 1;
+    if terms().any(|(own, _)| own.workspace.is_some() || is_alone && is_long(own)) {
+        return Ok(None);
     }
-    // SAFETY: each block touches its own elements' entries, and every kernel has elements.
-    unsafe { runtime.launch_together(launches, chains, memo) }
+    // Only atomic additions may meet.
+    let is_serial =
+        terms().any(|(own, bindings)| bindings.writes_context || own.spec.outputs.iter().any(|port| port.is_exclusive));
+    let (chains, mut calls) = (if is_serial { 1 } else { CHAINS }, SmallVec::new());
+    if let Some((scalar, len, start)) = sum.zeroed {
+        let Some(call) = vectors.zeroing(scalar, len, start)? else { return Ok(None) };
+        calls.push(call);
+    }
+    let first = calls.len();
+    for (index, (own, bindings)) in terms().enumerate() {
+        let (kernel, blocks, words) = own.bind(bindings, 0)?;
+        let after = index.checked_sub(chains).map(|earlier| first + earlier).or(first.checked_sub(1));
+        let Some(call) = kernel.call(blocks, words, after) else { return Ok(None) };
+        calls.push(call);
+    }
+    Ok(Some(calls))
 }
