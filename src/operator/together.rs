@@ -43,20 +43,14 @@ pub(super) fn apply(
         let access = if *is_written { Access::ReadWrite } else { Access::Read };
         contexts.push((buffer.identity(), buffer.operand(access, "the function's context")?));
     }
+    let (mut sources, slots) = (PerField::new(), kernels.iter().flat_map(|(part, _)| &part.slots[0]));
+    try_extend(&mut sources, slots.map(|slot| slot.vector(input)?.operand(Access::Read, "an input")))?;
     let target = output.operand(Access::of_output(!overwrites), "an output")?;
-    let (mut sources, mut bound, mut starts) =
-        (PerField::new(), [PerField::new(), PerField::new()], PerField::from_iter([[0; 2]]));
+    let (mut rest, mut bound, mut starts) =
+        (&sources[..], [PerField::new(), PerField::new()], PerField::from_iter([[0; 2]]));
     for (part, kernel) in kernels {
-        let first = sources.len();
-        for slot in &part.slots[0] {
-            sources.push(slot.vector(input)?.operand(Access::Read, "an input")?);
-        }
-        kernel.bind(
-            &part.function,
-            &mut bound,
-            |slot| sources[first + slot].pointer(),
-            |_| (target.pointer(), false),
-        )?;
+        let own = rest.split_off(..part.slots[0].len()).expect("each slot has a lease");
+        kernel.bind(&part.function, &mut bound, |slot| own[slot].pointer(), |_| (target.pointer(), false))?;
         starts.push(bound.each_ref().map(|side| side.len()));
     }
     let calls: PerField<_> = (kernels.iter().zip(&data).zip(starts.array_windows()))

@@ -132,7 +132,13 @@ fn graphs_replay_operators(subject: &Subject) {
     for parts in [1, 3] {
         let operator = sumfact::Operator::composite(vec![&part; parts]);
         (0..3).for_each(|_| operator.apply(&x, &y).unwrap());
-        let replay = subject.host().capture(stream, &mut || operator.apply(&x, &y).unwrap());
+        let [on_host, spared] = [(); 2].map(|()| subject.context.vector_from(&vec![1.0; problem.len]).unwrap());
+        let replay = subject.host().capture(stream, &mut || {
+            // The output of a refused call is no part of the capture.
+            refused(operator.apply(&on_host, &spared), ErrorKind::Capturing, "input");
+            assert!(spared.read::<f64>().unwrap().iter().all(|&value| value == 1.0));
+            operator.apply(&x, &y).unwrap();
+        });
         for values in [2, 3].map(|seed| random(seed, problem.len)) {
             x.copy_from_slice(&values).unwrap();
             replay();

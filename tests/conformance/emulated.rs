@@ -173,7 +173,13 @@ unsafe impl Driver for Emulated {
     }
 
     /// Runs the last one that is ready, as a graph may.
-    unsafe fn launch_together(&self, stream: Stream, launches: &[Queued<Arc<Kernel>>], _: &mut Memo) -> Result<()> {
+    unsafe fn launch_together(&self, stream: Stream, launches: &[Queued<Arc<Kernel>>], memo: &mut Memo) -> Result<()> {
+        let shape: Vec<_> = launches.iter().map(|own| (Arc::as_ptr(own.function).addr(), own.after)).collect();
+        let graph = match memo {
+            Some(graph) => graph,
+            None => (self.hook)("allocation").map(|()| memo.insert(Box::new(shape.clone())))?,
+        };
+        assert_eq!(graph.downcast_ref(), Some(&shape), "the graph is for other kernels");
         let mut ready: Vec<usize> = (0..launches.len()).filter(|&index| launches[index].after.is_none()).collect();
         while let Some(index) = ready.pop() {
             let own = &launches[index];

@@ -208,9 +208,10 @@ fn the_operator_follows_its_mesh(subject: &Subject) {
         Operator::model(Model::Mass { density: 1.0.into() }, &mesh, &space).unwrap(),
         grid.field(&positions, 3, |_| [1.0, 0.0, 0.0]),
     );
-    assert_relative_eq!(energy(&mass, &ones), 2.0, max_relative = 1e-13);
+    // The kernel changes with the kind of geometry, after a GPU has made a graph of the one before.
+    (0..3).for_each(|_| assert_relative_eq!(energy(&mass, &ones), 2.0, max_relative = 1e-13));
     mesh.coordinates.copy_from(&grid.field(&positions, 3, BULGE)).unwrap();
-    assert_relative_eq!(energy(&mass, &ones), 1.0, max_relative = 1e-13);
+    (0..3).for_each(|_| assert_relative_eq!(energy(&mass, &ones), 1.0, max_relative = 1e-13));
 
     // A mesh that is only just curved is not taken for affine: lifting a corner node adds a 144th of the lift.
     mesh.coordinates
