@@ -30,9 +30,12 @@ fn a_basis_alone(subject: &Subject) {
         (shape(3, 2, 3, 4), F64, both, uneven(subject.scaled(300, 9), 40), None, false),
         (shape(2, 3, 5, 3), F64, Modes::GRAD, SPARSE.to_vec(), Some(4), true),
         (shape(1, 1, 9, 12), F32, Modes::INTERP, vec![150], None, false),
+        // The CPU has kernels of their own for trilinear elements.
+        (shape(3, 2, 2, 3), F64, both, uneven(subject.scaled(37, 3), 9), None, false),
+        (shape(3, 1, 2, 2), F32, Modes::INTERP, uneven(subject.scaled(37, 3), 9), None, true),
     ];
     for (index, (shape, scalar, modes, counts, pitch, is_interlaced)) in cases.into_iter().enumerate() {
-        let (basis, layout, fields) = (lagrange(subject, scalar, shape), Layout::ALL[index], shape.fields(modes));
+        let (basis, layout, fields) = (lagrange(subject, scalar, shape), Layout::ALL[index % 3], shape.fields(modes));
         let points = pitch.iter().fold(Points::new(&counts).unwrap(), |points, &pitch| points.padded(pitch).unwrap());
         let (points, slots) =
             (if is_interlaced { points.clone().interlaced() } else { points.clone() }, points.slots());

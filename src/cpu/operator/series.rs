@@ -26,12 +26,8 @@ pub(super) struct Series<T> {
 
 impl<T: Real> Series<T> {
     pub(super) fn new<S: Isa>(basis: &BasisSpec, task: BasisTask) -> Self {
-        let run = match (task.transposed, task.modes.contains(Modes::GRAD)) {
-            (false, false) => evaluate::<S, T, false, false>,
-            (false, true) => evaluate::<S, T, false, true>,
-            (true, false) => evaluate::<S, T, true, false>,
-            (true, true) => evaluate::<S, T, true, true>,
-        };
+        let is_trilinear = matches!(basis.shape(), BasisShape { dim: 3, p: 2, .. });
+        let run = if is_trilinear { kernel::<S, T, true>(task) } else { kernel::<S, T, false>(task) };
         let coefficients = [&basis.interp, &basis.grad]
             .map(|factor| factor.matrix.transposed().values.into_iter().map(|value| T::narrow(value.into())).collect());
         Self { run, shape: basis.shape(), has_values: task.modes.contains(Modes::INTERP), coefficients }
@@ -51,6 +47,15 @@ impl<T: Real> Series<T> {
     pub(super) unsafe fn run(&self, places: &Places<T>) {
         // SAFETY: the caller's promise.
         unsafe { (self.run)(self, places) }
+    }
+}
+
+fn kernel<S: Isa, T: Real, const TRILINEAR: bool>(task: BasisTask) -> unsafe fn(&Series<T>, &Places<T>) {
+    match (task.transposed, task.modes.contains(Modes::GRAD)) {
+        (false, false) => evaluate::<S, T, false, false, TRILINEAR>,
+        (false, true) => evaluate::<S, T, false, true, TRILINEAR>,
+        (true, false) => evaluate::<S, T, true, false, TRILINEAR>,
+        (true, true) => evaluate::<S, T, true, true, TRILINEAR>,
     }
 }
 
@@ -88,11 +93,12 @@ impl<S: Isa, T: Real> Packs<S, T> {
 #[inline(always)]
 unsafe fn tabulate<S: Isa, T: Real, const GRAD: bool>(
     series: &Series<T>,
+    p: usize,
     x: Pack<S, T>,
     functions: Packs<S, T>,
     terms: Packs<S, T>,
 ) {
-    let (BasisShape { p, q, .. }, simd) = (series.shape, functions.0);
+    let (q, simd) = (series.shape.q, functions.0);
     let (mut previous, mut current) = (x, Pack::splat(simd, T::one()));
     // SAFETY: the caller's promise, and each table has a coefficient for each function and term.
     unsafe {
@@ -113,7 +119,11 @@ unsafe fn tabulate<S: Isa, T: Real, const GRAD: bool>(
     }
 }
 
-unsafe fn evaluate<S: Isa, T: Real, const TRANSPOSED: bool, const GRAD: bool>(series: &Series<T>, places: &Places<T>) {
+/// The loops of a `TRILINEAR` basis would cost more than their products, and so are unrolled.
+unsafe fn evaluate<S: Isa, T: Real, const TRANSPOSED: bool, const GRAD: bool, const TRILINEAR: bool>(
+    series: &Series<T>,
+    places: &Places<T>,
+) {
     // SAFETY: the series was made for this instruction set, which the CPU has.
     let simd = unsafe { S::assume() };
     vectorized(
@@ -121,7 +131,8 @@ unsafe fn evaluate<S: Isa, T: Real, const TRANSPOSED: bool, const GRAD: bool>(se
         #[inline(always)]
         // SAFETY: the caller promises the room for every node, point and table.
         move || unsafe {
-            let (shape @ BasisShape { dim, p, .. }, zero) = (series.shape, Pack::splat(simd, T::zero()));
+            let shape = if TRILINEAR { BasisShape { dim: 3, p: 2, ..series.shape } } else { series.shape };
+            let (BasisShape { dim, p, .. }, zero) = (shape, Pack::splat(simd, T::zero()));
             let scratch = Packs(simd, places.scratch);
             let tables @ [xs, ys, zs] = [scratch, scratch.from(2 * p), scratch.from(4 * p)];
             // An axis that is not there has the one function 1.
@@ -138,7 +149,13 @@ unsafe fn evaluate<S: Isa, T: Real, const TRANSPOSED: bool, const GRAD: bool>(se
                 }
                 for point in pack * places.points..(pack + 1) * places.points {
                     for (&coordinates, table) in places.coordinates.iter().zip(tables) {
-                        tabulate::<S, T, GRAD>(series, Packs(simd, coordinates).get(point), table, scratch.from(6 * p));
+                        tabulate::<S, T, GRAD>(
+                            series,
+                            p,
+                            Packs(simd, coordinates).get(point),
+                            table,
+                            scratch.from(6 * p),
+                        );
                     }
                     // The value, and the derivatives along x, y and z.
                     let mut kinds = [zero; 4];
