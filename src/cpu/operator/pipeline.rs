@@ -15,8 +15,12 @@ use crate::host_buffer::{CACHE_LINE, collected};
 use crate::spec::schedule::Extents;
 use crate::spec::{BasisKind, BasisSpec, InstructionSet, OperatorSpec, Port, share};
 
-/// The size that a chunk's fields together aim for.
+/// An element whose fields together are larger may be cut into planes.
 const CHUNK_BYTES: usize = 32 << 10;
+/// Small elements fill a tile up to this size. It leaves the first-level cache, but its steps repay their set-up.
+const TILE_BYTES: usize = 64 << 10;
+/// Shorter rows gain less from a second prefetch than it costs.
+const LONG_ROW_BYTES: usize = 4 * CACHE_LINE;
 /// Where planes gain nothing, elements stay whole up to this size: with one lane, and with data that is near.
 const WHOLE_BYTES: usize = 256 << 10;
 /// An operator with fewer [`point_bytes`] has its data near enough that prefetching only costs time.
@@ -152,7 +156,6 @@ impl<T: Real> Pipeline<T> {
 
         let scratch_values = function.host.as_ref().map_or(0, |host| host.scratch_values());
         let pack_bytes = spec.points * (function.signature.values() + scratch_values) * lanes * size_of::<T>();
-        let packs = (CHUNK_BYTES / pack_bytes).clamp(1, spec.elements.div_ceil(lanes));
         let needs_whole_elements = passages.iter().any(|passage| passage.way.is_none() && passage.orienting.is_some());
         let prefetches = point_bytes(spec) > FAR_BYTES;
         let most = if lanes > 1 && prefetches { CHUNK_BYTES } else { WHOLE_BYTES };
@@ -160,6 +163,8 @@ impl<T: Real> Pipeline<T> {
             .grid()
             .filter(|&(dim, _)| dim == 3 && pack_bytes > most && !needs_whole_elements)
             .map_or(1, |(_, q)| q);
+        // Planes are laid out for one pack.
+        let packs = if chunks > 1 { 1 } else { (TILE_BYTES / pack_bytes).clamp(1, spec.elements.div_ceil(lanes)) };
         let chunk_points = spec.points / chunks;
         let chunk_len = (packs * chunk_points * lanes).next_multiple_of(function.vector_length);
 
@@ -352,8 +357,7 @@ impl<T: Real> Draft<'_, T> {
         for first in (0..runs).step_by(step) {
             let (components, entries) = (first..first + step, chunk * points..chunk * points + len);
             let is_indexed = own.restriction.node_offsets().is_some();
-            // Rows that are shorter than a cache line would ask for each line several times.
-            let asks_again = self.pipeline.prefetches && len * size_of::<T>() >= CACHE_LINE;
+            let asks_again = self.pipeline.prefetches && len * size_of::<T>() >= LONG_ROW_BYTES;
             let ahead = if is_indexed { self.prefetches_nodes(port).into() } else { ahead * usize::from(asks_again) };
             let part = Part { port, components, entries, packs: self.row(stack[0].0, first), room, ahead };
             self.actions.extend(self.transfer(part));
